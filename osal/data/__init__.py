@@ -1,0 +1,1 @@
+"""Images and embeddings: reading, splitting, preparing and caching them."""

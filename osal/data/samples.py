@@ -1,0 +1,80 @@
+"""What every reader returns."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from osal.conventions import Array
+from osal.errors import OsalError
+from osal.progress import track
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Images, each with a stable id and a label.
+
+    An item is a file's path, uint8 pixels (H x W, or H x W x 3) or an embedding.
+    """
+
+    ids: Array
+    items: Array
+    labels: Array
+
+    @classmethod
+    def from_rows(cls, items: Array, labels: Array) -> "Samples":
+        return cls(np.arange(len(items)).astype(str).astype(object), items, labels.astype(np.int64))
+
+    @classmethod
+    def from_files(cls, root: Path, ids: list[str], labels: list[int]) -> "Samples":
+        paths = [f"{root}/{name}" for name in ids]
+        return cls(np.array(ids, dtype=object), np.array(paths, dtype=object), np.array(labels, dtype=np.int64))
+
+    @property
+    def embedded(self) -> bool:
+        return self.items.ndim == 2
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Array | slice) -> "Samples":
+        return Samples(self.ids[rows], self.items[rows], self.labels[rows])
+
+    def labelled(self, labels: Array) -> "Samples":
+        return replace(self, labels=labels)
+
+    def require_like(self, other: "Samples", name: str) -> None:
+        """Refuse samples that the model made for `other` could not take."""
+        if self._content != other._content:
+            raise OsalError(f"{name} holds {self._content}, and the training data holds {other._content}")
+
+    def followed_by(self, other: "Samples") -> "Samples":
+        if self.items.shape[1:] == other.items.shape[1:]:
+            items = np.concatenate([self.items, other.items])
+        else:
+            items = np.fromiter([*self.items, *other.items], dtype=object)
+        return Samples(np.concatenate([self.ids, other.ids]), items, np.concatenate([self.labels, other.labels]))
+
+    @cached_property
+    def digests(self) -> list[bytes]:
+        """A hash of each image's content, which follows it when it is renamed."""
+        return [_digest(self.items[row]) for row in track(range(len(self)), "Reading images")]
+
+    @property
+    def _content(self) -> str:
+        return f"embeddings of width {self.items.shape[1]}" if self.embedded else "images"
+
+
+def _digest(item: str | Array) -> bytes:
+    content = Path(item).read_bytes() if isinstance(item, str) else repr(item.shape).encode() + item.tobytes()
+    return hashlib.sha256(content).digest()[:16]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    train: Samples
+    test: Samples | None
+    classes: list[str]
+    note: str = ""

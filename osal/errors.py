@@ -1,0 +1,22 @@
+"""The error that users see."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class OsalError(Exception):
+    """Input that osal cannot work with. The message is one line that names the cause."""
+
+
+def not_among(what: str, name: str, valid: Iterable[str]) -> OsalError:
+    """The error for a misspelt name, with the nearest valid one."""
+    names = list(valid)
+    if nearest := difflib.get_close_matches(name, names, n=1):
+        return OsalError(f"no {what} named {name!r}; did you mean {nearest[0]!r}?")
+    shown = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    return OsalError(f"no {what} named {name!r}; " + (f"choose from {shown}" if names else "there are none"))
+
+
+def first_line(error: BaseException) -> str:
+    """A library's complaint, cut to fit in one of ours."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

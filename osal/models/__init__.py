@@ -1,0 +1,1 @@
+"""A model is an encoder, an optional ReLU neck, and heads."""

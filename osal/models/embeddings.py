@@ -1,0 +1,26 @@
+import numpy as np
+import torch
+from torch import Tensor
+
+from osal.data.samples import Samples
+from osal.errors import OsalError
+from osal.models.encoder import Frontend, Frozen
+
+
+class Embeddings(Frozen):
+    """No network: the data already holds embeddings. The default for such data."""
+
+    provides = frozenset()
+
+    def default_size(self, source_size: int) -> None:
+        return None
+
+    def open(self, size: int, source_size: int, device: torch.device) -> Frontend:
+        return Given()
+
+
+class Given(Frontend):
+    def inputs(self, samples: Samples) -> Tensor:
+        if not samples.embedded:
+            raise OsalError("this model takes embeddings, and the data holds images")
+        return torch.from_numpy(samples.items.astype(np.float32))

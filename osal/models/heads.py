@@ -1,0 +1,29 @@
+"""Heads beside, or in place of, the linear classifier."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class OneVsAll(nn.Linear):
+    """Two logits a class, "is not" and "is"; their softmax gives r_c, the chance that an image is of class c."""
+
+    def __init__(self, width: int, n_classes: int) -> None:
+        super().__init__(width, 2 * n_classes, bias=False)
+
+    @staticmethod
+    def log_odds(logits: Tensor) -> Tensor:
+        is_not, is_class = logits.chunk(2, dim=1)
+        return is_class - is_not
+
+    @staticmethod
+    def loss(logits: Tensor, labels: Tensor) -> Tensor:
+        """-log r_y - log(1 - r_c) for each image, where c is the most accepting wrong class."""
+        odds, own = OneVsAll.log_odds(logits), labels[:, None]
+        hardest = functional.softplus(odds).scatter(1, own, 0.0).amax(1)
+        return functional.softplus(-odds.gather(1, own))[:, 0] + hardest
+
+    @staticmethod
+    def entropies(logits: Tensor) -> Tensor:
+        """The binary entropy H(r_c, 1 - r_c) of each image and class."""
+        odds = OneVsAll.log_odds(logits)
+        return functional.softplus(odds) - odds * odds.sigmoid()

@@ -1,0 +1,112 @@
+"""The network that learners train and detectors read."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from osal.conventions import Generator
+from osal.progress import track
+
+
+class Backbone(nn.Module):
+    """Inputs to features, in two stages so that images can be mixed in between."""
+
+    def __init__(self, early: nn.Module, late: nn.Module, width: int) -> None:
+        super().__init__()
+        self.early, self.late, self.width = early, late, width
+
+    def adapt(self, pool: Tensor) -> None:
+        """Take statistics from the pool before training."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        features: Tensor = self.late(self.early(inputs))
+        return features
+
+
+class Centring(nn.Module):
+    centre: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(width))
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return functional.normalize(embeddings - self.centre)
+
+
+class UnitSphere(Backbone):
+    """All that a frozen encoder leaves to do: centre its embeddings on the pool and scale them to length 1."""
+
+    early: Centring
+
+    def __init__(self, width: int) -> None:
+        super().__init__(Centring(width), nn.Identity(), width)
+
+    def adapt(self, pool: Tensor) -> None:
+        self.early.centre.copy_(pool.mean(0))
+
+
+class Model(nn.Module):
+    """Backbone, neck and classifier. Learners put further heads, such as "ova" or "dummy", into `heads`."""
+
+    def __init__(self, backbone: Backbone, neck: int, n_classes: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.width = neck or backbone.width
+        self.neck: nn.Module = nn.Identity()
+        if neck:
+            scale = nn.RMSNorm(backbone.width, elementwise_affine=False)
+            self.neck = nn.Sequential(scale, nn.Linear(backbone.width, neck), nn.ReLU())
+        self.classifier: nn.Module = nn.Linear(self.width, n_classes)
+        self.heads = nn.ModuleDict()
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def place(self, device: torch.device) -> "Model":
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self
+
+    def features(self, inputs: Tensor) -> Tensor:
+        features: Tensor = self.neck(self.backbone(inputs))
+        return features
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        logits: Tensor = self.classifier(self.features(inputs))
+        return logits
+
+    @torch.no_grad()
+    def outputs(self, inputs: Tensor) -> "Outputs":
+        """One pass in evaluation mode, without augmentation."""
+        was_training = self.training
+        self.eval()
+        batches = inputs.split(256 if inputs.ndim > 2 else 2048)
+        features = torch.cat([self.features(batch.to(self.device)) for batch in track(batches, "Scoring")])
+        outputs = Outputs(features, self.classifier(features))
+        self.train(was_training)
+        return outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    features: Tensor
+    logits: Tensor
+
+
+def torch_generator(rng: Generator, device: torch.device | str = "cpu") -> torch.Generator:
+    return torch.Generator(device).manual_seed(int(rng.integers(2**63)))
+
+
+@torch.no_grad()
+def initialise(network: nn.Module, rng: Generator) -> None:
+    """Redraw the weights from `rng`, as torch would from its global generator."""
+    source = torch_generator(rng)
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d):
+            bound = 1 / math.sqrt(layer.weight[0].numel())
+            for parameter in layer.parameters():
+                parameter.copy_(torch.empty(parameter.shape).uniform_(-bound, bound, generator=source))

@@ -1,0 +1,74 @@
+"""k-means, whitening and nearest neighbours. The one place that imports faiss."""
+
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from osal.conventions import Array, Generator
+
+# On macOS, faiss and torch each bring an OpenMP runtime, and a process that loads both crashes.
+USE_FAISS = sys.platform != "darwin"
+WHITENING_SAMPLE = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    centres: Array
+    assignment: Array
+
+
+def kmeans(points: Array, k: int, rng: Generator, *, iterations: int = 10, per_centre: int | None = None) -> Clustering:
+    """Lloyd's algorithm from random points, fitted on at most `per_centre` points a centre. Clusters may be empty."""
+    points = np.ascontiguousarray(points, np.float32)
+    k, seed = min(k, len(points)), int(rng.integers(2**31))
+    sample = _sample(points, k * per_centre, rng) if per_centre else points
+    if USE_FAISS:
+        import faiss
+
+        # faiss would otherwise subsample on its own, and print a warning about small clusters.
+        sizes = {"min_points_per_centroid": 1, "max_points_per_centroid": len(sample)}
+        fitted = faiss.Kmeans(points.shape[1], k, niter=iterations, seed=seed, gpu=faiss.get_num_gpus() > 0, **sizes)
+        fitted.train(sample)
+        centres = fitted.centroids
+    else:
+        from sklearn.cluster import KMeans
+
+        centres = KMeans(k, init="random", n_init=1, max_iter=iterations, random_state=seed).fit(sample).cluster_centers_
+    return Clustering(centres, nearest(points, centres)[1][:, 0])
+
+
+def nearest(queries: Array, points: Array, k: int = 1) -> tuple[Array, Array]:
+    """Squared distances to, and rows of, each query's k nearest points (all points, if there are fewer)."""
+    queries, points = np.ascontiguousarray(queries, np.float32), np.ascontiguousarray(points, np.float32)
+    k = min(k, len(points))  # faiss would pad with row -1
+    if USE_FAISS:
+        import faiss
+
+        index = faiss.IndexFlatL2(points.shape[1])
+        index = faiss.index_cpu_to_all_gpus(index) if faiss.get_num_gpus() else index
+        index.add(points)
+        squared, rows = index.search(queries, k)
+        return squared, rows
+    from sklearn.neighbors import NearestNeighbors
+
+    distances, rows = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points).kneighbors(queries)
+    return distances**2, rows
+
+
+def whiten(points: torch.Tensor, dimensions: int, rng: Generator) -> Array:
+    """Project on the leading principal axes, give each unit variance, and scale rows to length 1."""
+    sample = points[_sample(np.arange(len(points)), WHITENING_SAMPLE, rng)]
+    mean = sample.mean(0)
+    centred = sample - mean
+    variances, axes = torch.linalg.eigh((centred.T @ centred).cpu().double() / len(sample))
+    kept = slice(-max(1, min(dimensions, len(sample) - 1)), None)
+    # Without a floor, directions in which nothing varies would be blown up into noise.
+    floored = variances[kept].clamp(min=max(1e-6 * float(variances[-1]), 1e-12))
+    projection = (axes[:, kept] / floored.sqrt()).to(points)
+    return torch.nn.functional.normalize(points @ projection - mean @ projection).cpu().numpy()
+
+
+def _sample(rows: Array, count: int, rng: Generator) -> Array:
+    return rows if len(rows) <= count else rows[rng.choice(len(rows), count, replace=False)]

@@ -1,0 +1,104 @@
+"""Every method by name. Nothing is imported until it is asked for."""
+
+import importlib
+import inspect
+import runpy
+from collections.abc import Set
+from enum import Enum
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from osal.config import Choice, Options
+from osal.errors import OsalError, first_line, not_among
+
+Kind = Literal["strategy", "learner", "detector", "encoder", "reader"]
+
+PACKAGES: dict[Kind, str] = {
+    "strategy": "osal.strategies",
+    "learner": "osal.learners",
+    "detector": "osal.detectors",
+    "encoder": "osal.models",
+    "reader": "osal.data.readers",
+}
+
+METHODS: dict[Kind, dict[str, str]] = {
+    "strategy": {
+        "pal": "pal.Pal",
+        "pal-paper": "pal_paper.PalPaper",
+        "random": "random.Random",
+        "entropy": "entropy.Entropy",
+        "margin": "margin.Margin",
+    },
+    "learner": {
+        "plain": "plain.Plain",
+    },
+    "detector": {
+        "energy": "energy.Energy",
+    },
+    "encoder": {
+        "dinov2": "pretrained.DinoV2",
+        "timm": "pretrained.Pretrained",
+        "embeddings": "embeddings.Embeddings",
+        "convnet": "convnet.ConvNet",
+        "resnet18-cifar": "resnet.CifarResNet18",
+        "wrn-28-2": "wide_resnet.WideResNet",
+    },
+    # A source goes to the first reader that accepts it.
+    "reader": {
+        "glyphs": "glyphs.Glyphs",
+        "torchvision": "downloads.Downloads",
+        "npz": "npz.Npz",
+        "list": "lists.ImageList",
+        "idx": "idx.Idx",
+        "folder": "folders.Folders",
+    },
+}
+
+
+class Need(Enum):
+    """What a method can require of the model. The value tells a user how to provide it."""
+
+    PIXELS = "pixels, and this data holds only embeddings"
+    HIDDEN_LAYER = "a ReLU layer under the classifier; on frozen features, train with --set neck=512"
+
+
+class Method(Options):
+    """A named method. Its fields are its options; its docstring gives the formula, the paper and our departures."""
+
+    needs: ClassVar[Set[Need]] = frozenset()
+
+    @classmethod
+    def summary(cls) -> str:
+        return inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
+
+    def require(self, name: str, provided: Set[Need]) -> None:
+        for need in Need:
+            if need in self.needs - provided:
+                raise OsalError(f"{name} needs {need.value}")
+
+
+def lookup(kind: Kind, name: str) -> Any:
+    """The class registered as `name`, or the one strategy that a Python file defines."""
+    if kind == "strategy" and name.endswith(".py"):
+        return _strategy_in(Path(name))
+    if name not in METHODS[kind]:
+        raise not_among(kind, name, METHODS[kind])
+    module, _, attribute = METHODS[kind][name].rpartition(".")
+    return getattr(importlib.import_module(f"{PACKAGES[kind]}.{module}"), attribute)
+
+
+def create(kind: Kind, choice: Choice | str) -> Any:
+    choice = Choice.model_validate(choice)
+    return lookup(kind, choice.name).parse(choice.options, prefix=f"{kind}.")
+
+
+def _strategy_in(path: Path) -> type[Method]:
+    try:
+        defined = runpy.run_path(str(path), run_name="user_strategy").values()
+    except (OSError, SyntaxError, ImportError) as error:
+        raise OsalError(f"cannot load the strategy {path}: {first_line(error)}") from None
+    own = [item for item in defined if inspect.isclass(item) and item.__module__ == "user_strategy"]
+    found = [item for item in own if issubclass(item, Method) and not inspect.isabstract(item)]
+    if len(found) != 1:
+        raise OsalError(f"{path} must define exactly one Strategy with a select method, not {len(found)}")
+    return found[0]
