@@ -1,0 +1,39 @@
+"""What a detector is given, and what it must do."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from osal.conventions import Array
+from osal.models.seen import Seen
+from osal.registry import Method
+
+Scorer = Callable[[Seen], Tensor]
+
+
+class Detector(Method):
+    @abstractmethod
+    def scorer(self, known: Seen) -> Scorer:
+        """Take what is needed from the known training images, and return the scoring function."""
+
+    def fit(self, known: Seen) -> Callable[[Seen], Array]:
+        with torch.no_grad():
+            scorer = torch.no_grad()(self.scorer(known))
+        return lambda seen: scorer(seen).cpu().double().numpy()
+
+
+class Direct(Detector):
+    """A detector with nothing to fit."""
+
+    @abstractmethod
+    def score(self, seen: Seen) -> Tensor: ...
+
+    def scorer(self, known: Seen) -> Scorer:
+        return self.score
+
+
+def precise(values: Tensor) -> Tensor:
+    """Double precision, since a softmax in single precision saturates into ties."""
+    return values.cpu().double()

@@ -1,0 +1,31 @@
+"""UDG's grouping, shared by the `udg` learner and the query filter."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from osal.conventions import Array, Generator
+from osal.neighbors import kmeans, whiten
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    assignment: Array
+    count: int
+
+    @classmethod
+    def of(
+        cls, features: Tensor, count: int, rng: Generator, *, dimensions: int, iterations: int, per_centre: int | None
+    ) -> "Groups":
+        """k-means on whitened features of labelled and unlabelled images together."""
+        clustering = kmeans(whiten(features, dimensions, rng), count, rng, iterations=iterations, per_centre=per_centre)
+        return cls(clustering.assignment, len(clustering.centres))
+
+    @property
+    def sizes(self) -> Array:
+        return np.bincount(self.assignment, minlength=self.count)
+
+    def tally(self, members: Array) -> Array:
+        """How many of these images, given as a mask or as rows, each group holds."""
+        return np.bincount(self.assignment[members], minlength=self.count)

@@ -1,0 +1,79 @@
+"""What a learner is given, and what it must do."""
+
+from abc import abstractmethod
+from collections.abc import Set
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from osal.config import Training
+from osal.conventions import UNKNOWN, UNLABELLED, Array, Generator
+from osal.models.blueprint import Blueprint
+from osal.models.model import Model, initialise
+from osal.registry import Method, Need
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """The shuffled pool and the answers so far. It holds no hidden label and no image's name."""
+
+    inputs: Tensor
+    labels: Array
+    n_classes: int
+    blueprint: Blueprint
+    training: Training
+    rng: Generator
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def known(self) -> Array:
+        return np.flatnonzero(self.labels >= 0)
+
+    @property
+    def unknown(self) -> Array:
+        return np.flatnonzero(self.labels == UNKNOWN)
+
+    @property
+    def unlabelled(self) -> Array:
+        return np.flatnonzero(self.labels == UNLABELLED)
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.tensor(array, device=self.inputs.device, dtype=torch.float32 if array.dtype.kind == "f" else None)
+
+    def start(self, model: Model) -> Model:
+        """Give a new model its random weights and the pool's statistics, on the pool's device."""
+        initialise(model, self.rng)
+        model.place(self.inputs.device).backbone.adapt(self.inputs)
+        return model
+
+
+class Learner(Method):
+    provides: ClassVar[Set[Need]] = frozenset()
+
+    def build(self, blueprint: Blueprint, n_classes: int) -> Model:
+        """The model's shape, which is also what stored weights are loaded into."""
+        return blueprint.build(n_classes)
+
+    @abstractmethod
+    def train(self, model: Model, task: Task) -> None: ...
+
+    def fit(self, task: Task) -> Model:
+        model = task.start(self.build(task.blueprint, task.n_classes))
+        if len(task.known):
+            self.train(model, task)
+        return model.eval().requires_grad_(False)
+
+    def restore(self, blueprint: Blueprint, n_classes: int, weights: dict[str, Tensor], device: torch.device) -> Model:
+        model = self.build(blueprint, n_classes).place(device)
+        model.load_state_dict(weights)
+        return model.eval().requires_grad_(False)
+
+
+def balancing_weights(labels: Array, n_classes: int) -> Array:
+    """A weight for each class under which all labelled classes count alike, and the mean image counts 1."""
+    counts = np.bincount(labels, minlength=n_classes)
+    weights: Array = len(labels) / (np.count_nonzero(counts) * counts.clip(1))
+    return weights

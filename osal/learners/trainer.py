@@ -1,0 +1,100 @@
+"""The one training loop."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from osal.conventions import Array
+from osal.data.augment import augment
+from osal.errors import OsalError
+from osal.learners.task import Task, balancing_weights
+from osal.models.model import torch_generator
+from osal.progress import track
+
+SCHEDULES = {
+    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
+    "constant": lambda progress: 1.0,
+    "halving": lambda progress: 0.5 ** int(progress / 0.3),  # every 60 of 200 epochs, as in EAOA
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    rows: Tensor
+    inputs: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Batch):
+    labels: Tensor
+    progress: float
+    starts_epoch: bool
+
+
+class Trainer:
+    """Yields augmented labelled batches; the objective answers each with `descend(loss)`.
+
+    It trains on the rows whose `labels` are classes: by default the task's known images.
+    """
+
+    def __init__(
+        self, network: nn.Module, task: Task, labels: Array | None = None, undecayed: Iterable[nn.Parameter] = ()
+    ) -> None:
+        self.network, self.task, self.training = network, task, task.training
+        labels = task.labels if labels is None else labels
+        self.rows, self.labels = np.flatnonzero(labels >= 0), task.tensor(labels)
+        self.class_weights = task.tensor(balancing_weights(labels[self.rows], task.n_classes + 1))
+        epoch_steps = math.ceil(len(self.rows) / self.training.batch_size)
+        self.steps = max(self.training.epochs * epoch_steps, self.training.min_steps)
+        self.source = torch_generator(task.rng, task.inputs.device)
+        self.optimizer = self._optimizer(set(undecayed))
+
+    def __iter__(self) -> Iterator[Step]:
+        self.network.train()
+        batches = self.stream(self.rows, self.training.batch_size)
+        for index in track(range(self.steps), "Training"):
+            for group in self.optimizer.param_groups:
+                group["lr"] = self.training.lr * SCHEDULES[self.training.schedule](index / self.steps)
+            batch = next(batches)
+            starts_epoch = index * self.training.epochs % self.steps < self.training.epochs
+            yield Step(batch.rows, batch.inputs, self.labels[batch.rows], index / self.steps, starts_epoch)
+        self.network.eval()
+        if not all(weights.isfinite().all() for weights in self.network.parameters()):
+            raise OsalError(f"training diverged at training.lr = {self.training.lr}; try a lower rate")
+
+    def stream(self, rows: Array, size: int) -> Iterator[Batch]:
+        """Endless full batches that go through `rows` in a new order each time."""
+        passes = math.ceil(16 * size / len(rows))
+        while True:
+            order = np.concatenate([self.task.rng.permutation(rows) for _ in range(passes)])
+            for chosen in self.task.tensor(order[: len(order) // size * size]).split(size):
+                yield Batch(chosen, augment(self.task.inputs[chosen], self.training, self.source))
+
+    def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Class-balanced, since queried labels are lopsided."""
+        return self.balanced(functional.cross_entropy(logits, labels, reduction="none"), labels)
+
+    def balanced(self, losses: Tensor, labels: Tensor) -> Tensor:
+        weights = self.class_weights[labels]
+        return (weights * losses).sum() / weights.sum()
+
+    def descend(self, loss: Tensor) -> None:
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+
+    def _optimizer(self, undecayed: set[nn.Parameter]) -> torch.optim.Optimizer:
+        parameters = list(self.network.parameters())
+        groups = [
+            {"params": [each for each in parameters if each not in undecayed]},
+            {"params": [each for each in parameters if each in undecayed], "weight_decay": 0.0},
+        ]
+        lr, decay = self.training.lr, self.training.weight_decay
+        if self.training.optimizer == "sgd":
+            return torch.optim.SGD(groups, lr, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)
+        return torch.optim.AdamW(groups, lr, weight_decay=decay, fused=True)
