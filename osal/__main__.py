@@ -1,0 +1,3 @@
+from osal.cli import main
+
+main()

@@ -1,0 +1,69 @@
+"""The commands: each passes its flags to a Python call and shows the result."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import osal
+from osal.cli import options
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
+
+
+@app.callback(invoke_without_command=True)
+def overview(context: typer.Context) -> None:
+    """Open-set active learning: pick what to label, and train a classifier that can say "unknown"."""
+    if not context.invoked_subcommand:
+        typer.echo(context.get_help())
+
+
+@app.command()
+def run(
+    strategy: options.Strategy = None,
+    budget: options.Budget = None,
+    rounds: options.Rounds = None,
+    initial: options.Initial = None,
+    data: options.Data = None,
+    known: options.Known = None,
+    known_classes: options.KnownClasses = None,
+    unknown_share: options.UnknownShare = None,
+    unlabeled: options.Unlabeled = None,
+    encoder: options.Encoder = None,
+    image_size: options.ImageSize = None,
+    learner: options.Learner = None,
+    detector: options.Detector = None,
+    device: options.Device = None,
+    eval: options.Eval = None,
+    seed: options.Seed = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+    out: options.Out = None,
+) -> None:
+    """Simulate rounds of labelling, with held-back labels as the oracle."""
+    flags = options.keywords(locals())
+    from osal.cli import display
+
+    with display.progress_bars():
+        result = osal.run(observer=display.RoundPrinter(), **flags)
+    display.show_result(result)
+
+
+@app.command()
+def resume(folder: options.RunFolder) -> None:
+    """Finish an interrupted run."""
+    from osal.cli import display
+
+    with display.progress_bars():
+        result = osal.resume(folder, observer=display.RoundPrinter())
+    display.show_result(result)
+
+
+@app.command("list")
+def list_methods(
+    name: Annotated[str | None, typer.Argument(help="A method to describe in full.", show_default=False)] = None,
+) -> None:
+    """List the strategies, learners, detectors, encoders and data readers."""
+    from osal.cli import display
+
+    display.show_methods(name)

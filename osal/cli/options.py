@@ -1,0 +1,52 @@
+"""Options that several commands share. An option left out is None, so that a config file can set it."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from osal.errors import OsalError
+
+
+def _option(panel: str, metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+
+
+Text = str | None
+Number = int | None
+
+Strategy = Annotated[Text, _option("Rounds", "NAME", "A name from `osal list`, or a Python file. Default: pal.")]
+Budget = Annotated[Number, _option("Rounds", "N", "Labels bought each round. Default: 100.")]
+Rounds = Annotated[Number, _option("Rounds", "R", "Default: 5.")]
+Initial = Annotated[Number, _option("Rounds", "N", "Initial labels for each known class. Default: 5.")]
+
+Data = Annotated[Text, _option("Data", "SOURCE", "A folder, an .npz, a list or a name. Default: synthetic glyphs.")]
+Known = Annotated[Number, _option("Data", "N", "How many classes are known, drawn by the seed. Default: 40%.")]
+KnownClasses = Annotated[Text, _option("Data", "a,b,c", "The known classes, by name.")]
+UnknownShare = Annotated[float | None, _option("Data", "F", "Thin the pool until this share of it is unknown.")]
+Unlabeled = Annotated[Text, _option("Data", "SOURCE", "More images for the pool; unknown unless a list says otherwise.")]
+
+Encoder = Annotated[Text, _option("Model", "NAME", "A name from `osal list`, a timm model or a folder.")]
+ImageSize = Annotated[Number, _option("Model", "PX", "The side of the images that the encoder sees.")]
+Learner = Annotated[Text, _option("Model", "NAME", "How the classifier is trained. Default: plain.")]
+Detector = Annotated[Text, _option("Model", "NAME", "The score that tells known from unknown.")]
+Device = Annotated[Text, _option("Model", "D", "cpu, cuda, cuda:1, mps... Default: the best at hand.")]
+
+Eval = Annotated[Text, _option("Run", "test|validation", "validation holds images out of the pool, for tuning.")]
+Seed = Annotated[Number, _option("Run", "S", "Default: 0.")]
+Config = Annotated[Path | None, _option("Run", "FILE", "YAML settings, which flags override.")]
+Set = Annotated[list[str] | None, _option("Run", "KEY=VALUE", "Any setting, such as training.epochs=50.", "--set")]
+Out = Annotated[Path | None, _option("Run", "DIR", "A new folder. Default: one under runs/.")]
+
+RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.", show_default=False)]
+
+
+def keywords(flags: dict[str, Any]) -> dict[str, Any]:
+    """A command's flags as keyword arguments of its Python call, with `--set` spread out."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    for assignment in given.pop("assignments", []):
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise OsalError(f"--set takes KEY=VALUE, not {assignment!r}")
+        given[key.strip()] = value.strip()
+    return given

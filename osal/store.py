@@ -1,0 +1,155 @@
+"""What is on disk: one SQLite database in a folder, with arrays and weights beside it."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from osal.errors import OsalError, first_line
+from osal.files import replacing
+
+FORMAT = 1
+DATABASE = "osal.db"
+LOCK = ".lock"
+SCHEMA = f"""
+PRAGMA user_version = {FORMAT};
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE proposals (round INTEGER PRIMARY KEY, ids TEXT NOT NULL, state TEXT NOT NULL, notes TEXT NOT NULL);
+CREATE TABLE answers (
+    sequence INTEGER PRIMARY KEY, round INTEGER NOT NULL, id TEXT NOT NULL, digest BLOB, answer TEXT NOT NULL
+);
+CREATE TABLE metrics (round INTEGER PRIMARY KEY, value TEXT NOT NULL);
+"""
+
+
+@dataclass(frozen=True)
+class Answer:
+    round: int
+    id: str
+    digest: bytes
+    answer: str
+
+
+@dataclass(frozen=True)
+class Proposal:
+    ids: list[str]
+    state: dict[str, Any]
+    notes: dict[str, Any]
+
+
+class Store:
+    """Every write is one transaction or one rename, so a kill at any moment leaves a store that opens."""
+
+    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
+        self.folder, self._database = folder, database
+
+    @classmethod
+    @contextmanager
+    def create(cls, folder: Path, facts: Mapping[str, Any]) -> Iterator["Store"]:
+        require_vacant(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with _locked(folder):
+            require_vacant(folder)
+            with replacing(folder / DATABASE) as scratch, closing(sqlite3.connect(scratch)) as database:
+                database.executescript(SCHEMA)
+                cls(folder, database).note(**facts)
+            with cls.read(folder) as store:
+                yield store
+
+    @classmethod
+    @contextmanager
+    def open(cls, folder: Path) -> Iterator["Store"]:
+        """For writing: no other process may be."""
+        with cls.read(folder) as store, _locked(folder):
+            yield store
+
+    @classmethod
+    @contextmanager
+    def read(cls, folder: Path) -> Iterator["Store"]:
+        if not (folder / DATABASE).is_file():
+            raise OsalError(f"{folder} holds no run")
+        try:
+            with closing(sqlite3.connect(folder / DATABASE)) as database:
+                (version,) = database.execute("PRAGMA user_version").fetchone()
+                if version != FORMAT:
+                    raise OsalError(f"{folder} has format {version}, and this version of osal reads format {FORMAT}")
+                yield cls(folder, database)
+        except sqlite3.DatabaseError as error:
+            raise OsalError(f"cannot use {folder / DATABASE}: {error}") from None
+
+    def fact(self, name: str) -> Any:
+        row = self._database.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+        return json.loads(row[0]) if row else None
+
+    def note(self, **facts: Any) -> None:
+        with self._database:
+            rows = [(name, json.dumps(value)) for name, value in facts.items()]
+            self._database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
+
+    def proposal(self, round: int) -> Proposal | None:
+        row = self._database.execute("SELECT ids, state, notes FROM proposals WHERE round = ?", (round,)).fetchone()
+        return Proposal(*map(json.loads, row)) if row else None
+
+    def propose(self, round: int, proposal: Proposal) -> None:
+        """Keep a batch with the strategy's state, which takes effect when the round's answers are recorded."""
+        values = [json.dumps(part) for part in (proposal.ids, proposal.state, proposal.notes)]
+        with self._database:
+            self._database.execute("INSERT INTO proposals VALUES (?, ?, ?, ?)", (round, *values))
+
+    def answers(self) -> list[Answer]:
+        rows = self._database.execute("SELECT round, id, digest, answer FROM answers ORDER BY sequence")
+        return [Answer(*row) for row in rows]
+
+    def record(self, answers: Iterable[Answer]) -> None:
+        with self._database:
+            statement = "INSERT INTO answers (round, id, digest, answer) VALUES (?, ?, ?, ?)"
+            self._database.executemany(statement, map(astuple, answers))
+
+    def metrics(self) -> list[dict[str, Any]]:
+        return [json.loads(value) for (value,) in self._database.execute("SELECT value FROM metrics ORDER BY round")]
+
+    def measure(self, round: int, metrics: Mapping[str, Any]) -> None:
+        with self._database:
+            self._database.execute("INSERT INTO metrics VALUES (?, ?)", (round, json.dumps(metrics)))
+
+    def save(self, name: str, tensors: Mapping[str, Tensor], **notes: Any) -> None:
+        packed = {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
+        with replacing(self.folder / f"{name}.safetensors") as scratch:
+            scratch.write_bytes(safetensors.torch.save(packed, {"notes": json.dumps(notes)}))
+
+    def load(self, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """Saved tensors and their notes; both are empty if there are none."""
+        path = self.folder / f"{name}.safetensors"
+        if not path.exists():
+            return {}, {}
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                return {key: file.get_tensor(key) for key in file.keys()}, json.loads(file.metadata()["notes"])  # noqa: SIM118
+        except safetensors.SafetensorError as error:
+            raise OsalError(f"{path} is damaged: {first_line(error)}") from None
+
+
+def require_vacant(folder: Path) -> None:
+    if (folder / DATABASE).exists():
+        raise OsalError(f"{folder} already holds a run; `osal resume` continues it, or choose another --out")
+    # A kill during creation leaves only hidden files.
+    if folder.exists() and not (folder.is_dir() and all(child.name.startswith(".") for child in folder.iterdir())):
+        raise OsalError(f"{folder} exists and is not an empty folder; choose another --out")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        lock = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise OsalError(f"another osal process is working in {folder}") from None
+    with lock:
+        yield

@@ -1,0 +1,45 @@
+"""Ways to turn scores into a batch. Scores, groups and features have a row for each position in the pool."""
+
+import numpy as np
+
+from osal.conventions import Array, Generator
+from osal.neighbors import kmeans
+
+
+def highest(scores: Array, among: Array, count: int) -> Array:
+    """The positions with the highest scores, best first. Ties follow the pool's shuffled order."""
+    best: Array = among[np.argsort(-scores[among], kind="stable")[:count]]
+    return best
+
+
+def rank_within(groups: Array) -> Array:
+    """For each entry, how many earlier ones are in its group."""
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return ranks
+
+
+def take_turns(ranked: Array, groups: Array, count: int) -> Array:
+    """Each group's best, then each group's second best, and so on. `groups` has a row for each of `ranked`."""
+    turns: Array = ranked[np.argsort(rank_within(groups), kind="stable")[:count]]
+    return turns
+
+
+def spread(ranked: Array, features: Array, count: int, rng: Generator) -> Array:
+    """Cluster a ranked shortlist into `count` groups and take the best of each."""
+    if not 0 < count < len(ranked):
+        return ranked[:count]
+    return take_turns(ranked, kmeans(features[ranked], count, rng).assignment, count)
+
+
+def share_out(budget: int, share: float, first: int, second: int) -> tuple[int, int]:
+    """Give `share` of the budget to the second of two sides of these sizes; a short side is filled from the other."""
+    to_second = min(max(round(share * budget), budget - first), second)
+    return budget - to_second, to_second
+
+
+def percentiles(values: Array) -> Array:
+    """Ranks between 0 and 1; equal values share one."""
+    ordered = np.sort(values)
+    return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / (2 * len(values))

@@ -1,0 +1,42 @@
+"""UDG-style cluster filtering of the candidates for a query."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import PositiveInt
+
+from osal.config import Options, Share
+from osal.conventions import Array
+from osal.learners.grouping import Groups
+from osal.strategies.view import View
+
+
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    """Masks over the pool: images in pure known and in pure unknown clusters. The other clusters are open."""
+
+    known: Array
+    unknown: Array
+
+
+class ClusterFilter(Options):
+    """Judges each cluster by the answers inside it.
+
+    UDG divides a cluster's labelled members by all its members, which never nears 1 while labels are few. Here
+    purity is the known (or unknown) share of the *answered* members, and a verdict takes `evidence` answers.
+    """
+
+    clusters: PositiveInt | None = None
+    purity: Share = 0.8
+    evidence: PositiveInt = 2
+    dimensions: PositiveInt = 128
+
+    def verdicts(self, view: View) -> Verdicts:
+        count = self.clusters or int(np.clip(round(len(view.labels) ** 0.5), 1, 1000))
+        groups = Groups.of(
+            view.outputs.features, count, view.rng, dimensions=self.dimensions, iterations=10, per_centre=50
+        )
+        known, unknown = groups.tally(view.task.known), groups.tally(view.task.unknown)
+        needed = np.maximum(self.purity * (known + unknown), self.evidence)
+        is_known = known >= needed
+        return Verdicts(is_known[groups.assignment], ((unknown >= needed) & ~is_known)[groups.assignment])

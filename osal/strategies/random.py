@@ -1,0 +1,9 @@
+from osal.conventions import Array
+from osal.strategies import Strategy, View
+
+
+class Random(Strategy):
+    """A uniform sample of the pool: the baseline to beat."""
+
+    def select(self, view: View) -> Array:
+        return view.rng.choice(view.candidates, view.budget, replace=False)
