@@ -6,11 +6,19 @@ from typing import TYPE_CHECKING, Any
 from osal.errors import OsalError
 
 if TYPE_CHECKING:
-    from osal.experiments.simulation import resume, run
+    from osal.experiments.evaluation import evaluate
+    from osal.experiments.prediction import predict
+    from osal.experiments.simulation import resume, run, train
 
-__all__ = ["OsalError", "resume", "run"]
+__all__ = ["OsalError", "evaluate", "predict", "resume", "run", "train"]
 
-_MODULES = {"run": "simulation", "resume": "simulation"}
+_MODULES = {
+    "run": "simulation",
+    "train": "simulation",
+    "resume": "simulation",
+    "evaluate": "evaluation",
+    "predict": "prediction",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """Typed settings: defaults, then a YAML file, then flags."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -21,6 +22,7 @@ from pydantic import (
 )
 
 from osal.errors import OsalError, not_among
+from osal.files import read_yaml
 
 Share = Annotated[float, Field(ge=0, le=1)]
 ProperShare = Annotated[float, Field(ge=0, lt=1)]
@@ -120,7 +122,10 @@ class Settings(Options):
     learner: Choice = Choice(name="plain")
     training: Training = Training()
 
-    detector: Choice = Choice(name="energy")
+    detector: Choice = Choice(name="auto")
+    accept: Annotated[float, Field(gt=0, le=1)] = 0.95
+    holdout: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    benchmark: Location | None = None
     eval: Literal["test", "validation"] = "test"
 
     seed: NonNegativeInt = 0
@@ -134,7 +139,7 @@ class Settings(Options):
 def load_settings(config: str | Path | None, overrides: Mapping[str, Any], **defaults: Any) -> Settings:
     """Layer a config file and then `overrides` on the defaults. A key may be dotted: `training.lr`."""
     values: dict[str, Any] = defaults
-    for layer in (read_yaml(Path(config)) if config else {}, overrides):
+    for layer in (json.loads(json.dumps(read_yaml(Path(config)))) if config else {}, overrides):
         given = {key.replace("-", "_"): value for key, value in layer.items() if value is not None}
         if {"known", "known_classes"} <= given.keys():
             raise OsalError("give either known or known_classes, not both")
@@ -160,16 +165,3 @@ def _assign(values: dict[str, Any], key: str, value: Any) -> None:
     earlier = values.get(group, default.model_dump(exclude_unset=True))
     another_method = value.get("name", earlier.get("name")) != earlier.get("name")
     values[group] = {**({} if another_method else earlier), **value}
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML mapping with its scalars left as text, so that a class named `no` or `007` stays itself."""
-    try:
-        content = yaml.load(path.read_bytes(), yaml.BaseLoader)
-    except OSError as error:
-        raise OsalError(f"cannot read {path}: {error.strerror}") from None
-    except yaml.YAMLError as error:
-        raise OsalError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(content, dict | None):
-        raise OsalError(f"{path} must hold `key: value` lines")
-    return content or {}

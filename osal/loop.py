@@ -39,7 +39,7 @@ class Pool:
 class Trained:
     model: Model
     seconds: float
-    notes: dict[str, Any]
+    pseudo_labels: dict[int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,7 @@ class Loop:
     blueprint: Blueprint
     training: Training
     seed: int
+    querying: bool
 
     @property
     def round(self) -> int:
@@ -69,20 +70,21 @@ class Loop:
 
     def task(self, *purpose: str | int) -> Task:
         rng = generator(self.seed, self.round, *purpose)
-        return Task(self.pool.inputs, self.labels(), len(self.classes), self.blueprint, self.training, rng)
+        inputs, n_classes = self.pool.inputs, len(self.classes)
+        return Task(inputs, self.labels(), n_classes, self.blueprint, self.training, rng, self.querying)
 
-    def train(self) -> Trained:
+    def train(self, task: Task) -> Trained:
         """The model for the answers so far: the stored one if it is up to date."""
         weights, notes = self.store.load("model")
-        task = self.task("train")
         if notes.get("round") == self.round:
             model = self.learner.restore(self.blueprint, len(self.classes), weights, self.pool.inputs.device)
-            return Trained(model, notes["seconds"], notes["learner"])
+            return Trained(model, notes["seconds"], dict(notes["pseudo_labels"]))
         started = time.perf_counter()
         model = self.learner.fit(task)
         seconds = time.perf_counter() - started
-        self.store.save("model", model.state_dict(), round=self.round, seconds=seconds, learner=task.notes)
-        return Trained(model, seconds, task.notes)
+        notes = {"round": self.round, "seconds": seconds, "pseudo_labels": list(task.pseudo_labels.items())}
+        self.store.save("model", model.state_dict(), **notes)
+        return Trained(model, seconds, task.pseudo_labels)
 
     def propose(self, model: Model, budget: int, assess: Assessor | None = None) -> list[str]:
         """The next round's batch: the stored one if it is still unanswered.

@@ -35,7 +35,9 @@ def kmeans(points: Array, k: int, rng: Generator, *, iterations: int = 10, per_c
     else:
         from sklearn.cluster import KMeans
 
-        centres = KMeans(k, init="random", n_init=1, max_iter=iterations, random_state=seed).fit(sample).cluster_centers_
+        centres = (
+            KMeans(k, init="random", n_init=1, max_iter=iterations, random_state=seed).fit(sample).cluster_centers_
+        )
     return Clustering(centres, nearest(points, centres)[1][:, 0])
 
 

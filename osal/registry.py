@@ -31,9 +31,31 @@ METHODS: dict[Kind, dict[str, str]] = {
     },
     "learner": {
         "plain": "plain.Plain",
+        "oe": "oe.OutlierExposure",
+        "udg": "udg.Udg",
+        "proser": "proser.Proser",
+        "godin": "godin.GeneralizedOdin",
+        "ova": "ova.WithOneVsAll",
     },
     "detector": {
+        "msp": "msp.MaxSoftmax",
+        "maxlogit": "maxlogit.MaxLogit",
         "energy": "energy.Energy",
+        "odin": "odin.Odin",
+        "godin": "godin.GeneralizedOdin",
+        "react": "react.ReAct",
+        "dice": "dice.Dice",
+        "dice-react": "dice.DiceReAct",
+        "ash-p": "ash.AshP",
+        "ash-b": "ash.AshB",
+        "ash-s": "ash.AshS",
+        "proser": "proser.DummyMargin",
+        "ova": "ova.OneVsAllScore",
+        "knn": "adapter.Knn",
+        "mahalanobis": "adapter.Mahalanobis",
+        "mahalanobis-relative": "adapter.RelativeMahalanobis",
+        "vim": "adapter.Vim",
+        "pytorch-ood": "adapter.PytorchOod",
     },
     "encoder": {
         "dinov2": "pretrained.DinoV2",
@@ -58,8 +80,12 @@ METHODS: dict[Kind, dict[str, str]] = {
 class Need(Enum):
     """What a method can require of the model. The value tells a user how to provide it."""
 
-    PIXELS = "pixels, and this data holds only embeddings"
-    HIDDEN_LAYER = "a ReLU layer under the classifier; on frozen features, train with --set neck=512"
+    PIXELS = "pixels to take a gradient, and this data holds only embeddings; add :step=0 to do without"
+    HIDDEN_LAYER = "a ReLU layer under the classifier, as frozen features are signed; train with --set neck=256"
+    LINEAR_CLASSIFIER = "a linear classifier, which the godin learner replaces"
+    DIVISOR = "a model trained with --learner godin"
+    DUMMIES = "a model trained with --learner proser"
+    ONE_VS_ALL = "a model trained with --learner ova"
 
 
 class Method(Options):
@@ -71,9 +97,14 @@ class Method(Options):
     def summary(cls) -> str:
         return inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
 
+    def requirements(self) -> Set[Need]:
+        """`needs`, unless they depend on the options."""
+        return self.needs
+
     def require(self, name: str, provided: Set[Need]) -> None:
-        for need in Need:
-            if need in self.needs - provided:
+        missing = self.requirements() - provided
+        for need in reversed(Need):
+            if need in missing:
                 raise OsalError(f"{name} needs {need.value}")
 
 

@@ -85,9 +85,8 @@ class Store:
         except sqlite3.DatabaseError as error:
             raise OsalError(f"cannot use {folder / DATABASE}: {error}") from None
 
-    def fact(self, name: str) -> Any:
-        row = self._database.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
-        return json.loads(row[0]) if row else None
+    def facts(self) -> dict[str, Any]:
+        return {name: json.loads(value) for name, value in self._database.execute("SELECT name, value FROM facts")}
 
     def note(self, **facts: Any) -> None:
         with self._database:

@@ -34,6 +34,7 @@ def run(
     learner: options.Learner = None,
     detector: options.Detector = None,
     device: options.Device = None,
+    benchmark: options.Benchmark = None,
     eval: options.Eval = None,
     seed: options.Seed = None,
     config: options.Config = None,
@@ -50,6 +51,34 @@ def run(
 
 
 @app.command()
+def train(
+    initial: options.Initial = None,
+    data: options.Data = None,
+    known: options.Known = None,
+    known_classes: options.KnownClasses = None,
+    unlabeled: options.Unlabeled = None,
+    encoder: options.Encoder = None,
+    image_size: options.ImageSize = None,
+    learner: options.Learner = None,
+    detector: options.Detector = None,
+    device: options.Device = None,
+    benchmark: options.Benchmark = None,
+    eval: options.Eval = None,
+    seed: options.Seed = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+    out: options.Out = None,
+) -> None:
+    """Train once on labelled and unlabelled images, with no queries."""
+    flags = options.keywords(locals())
+    from osal.cli import display
+
+    with display.progress_bars():
+        result = osal.train(observer=display.RoundPrinter(), **flags)
+    display.show_result(result)
+
+
+@app.command()
 def resume(folder: options.RunFolder) -> None:
     """Finish an interrupted run."""
     from osal.cli import display
@@ -57,6 +86,46 @@ def resume(folder: options.RunFolder) -> None:
     with display.progress_bars():
         result = osal.resume(folder, observer=display.RoundPrinter())
     display.show_result(result)
+
+
+@app.command()
+def evaluate(
+    folder: options.RunFolder,
+    benchmark: options.Benchmark = None,
+    detectors: Annotated[str | None, typer.Option(metavar="a,b", help="Default: the run's own.")] = None,
+    sample: Annotated[int | None, typer.Option(metavar="N", help="Score at most N images of each set.")] = None,
+    mmd: Annotated[bool, typer.Option("--mmd", help="Also measure each set's distance from the known one.")] = False,
+    device: options.Device = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: a new folder in the run's.")] = None,
+) -> None:
+    """Score detectors on an SC-OOD benchmark, or on the run's own test set."""
+    flags = options.keywords(locals())
+    from osal.cli import display
+
+    with display.progress_bars():
+        evaluation = osal.evaluate(**flags)
+    display.show_evaluation(evaluation)
+    display.say(f"Saved in {evaluation.folder}")
+
+
+@app.command()
+def predict(
+    folder: options.RunFolder,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV file to write.")],
+    source: Annotated[str | None, typer.Argument(help="An image, or any data source. Default: the pool.")] = None,
+    accept: Annotated[
+        float | None, typer.Option(metavar="F", help="The share of knowns to keep. Default: 0.95.")
+    ] = None,
+    device: options.Device = None,
+) -> None:
+    """Give each image a class, or "unknown"."""
+    flags = options.keywords(locals())
+    from osal.cli import display
+
+    with display.progress_bars():
+        predictions = osal.predict(**flags)
+    display.show_predictions(predictions)
+    display.say(f"Saved in {out}")
 
 
 @app.command("list")

@@ -1,7 +1,9 @@
 """Progress bars and tables. Users' text is never read as markup."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,19 +17,22 @@ from osal import registry
 from osal.config import Settings
 from osal.data.split import Split
 from osal.errors import not_among
-from osal.experiments.simulation import Observer, Result, Row
+from osal.evaluation.scoring import Row
+from osal.experiments.evaluation import Evaluation
+from osal.experiments.prediction import Predictions
+from osal.experiments.simulation import Observer, Result
 from osal.progress import tracked_by
 
 console = Console(markup=False, highlight=False, emoji=False)
 
 ROUND_HEADINGS = {
-    **{"round": "Round", "queried": "Queried", "accuracy": "Accuracy", "precision": "Precision"},
-    **{"recall": "Recall", "auroc": "AUROC", "fpr95": "FPR95", "seconds": "Seconds"},
+    "round": "Round", "queried": "Queried", "accuracy": "Accuracy", "precision": "Precision",
+    "recall": "Recall", "auroc": "AUROC", "fpr95": "FPR95", "seconds": "Seconds",
 }
 METRIC_HEADINGS = {
-    **{"fpr95": "FPR95", "auroc": "AUROC", "aupr_in": "AUPR\nin", "aupr_out": "AUPR\nout"},
-    **{f"ccr_1e-{power}": f"CCR\n1e-{power}" for power in (4, 3, 2, 1)},
-    "accuracy": "Acc.",
+    "fpr95": ("", "FPR95"), "auroc": ("", "AUROC"), "aupr_in": ("AUPR", "in"), "aupr_out": ("AUPR", "out"),
+    **{f"ccr_1e-{power}": ("CCR", f"1e-{power}") for power in (4, 3, 2, 1)},
+    "accuracy": ("", "Acc."), "detection_error": ("Det.", "error"),
 }
 
 
@@ -56,8 +61,8 @@ class RoundPrinter(Observer):
         size = f" at {settings.image_size} px" if settings.image_size else ""
         say(f"Data    {settings.data}" + (f" ({split.note})" if split.note else ""))
         say(f"Pool    {len(split.pool):,} images, {known_share:.0%} of them in {len(split.classes)} known classes")
-        say(f"Labels  {len(split.initial):,} at first, then {settings.rounds} rounds of {settings.budget}"
-            f" chosen by {settings.strategy}")
+        queries = f", then {settings.rounds} rounds of {settings.budget} chosen by {settings.strategy}"
+        say(f"Labels  {len(split.initial):,}" + (queries if settings.rounds else ""))
         say(f"Model   {settings.encoder}{size}, learner {settings.learner}, detector {settings.detector}")
         say(f"Run     {folder}\n")
 
@@ -66,6 +71,9 @@ class RoundPrinter(Observer):
             say("".join(f"{heading:>10}" for heading in ROUND_HEADINGS.values())[5:], style="bold")
         exact = {"round": row["round"], "queried": row["queried"], "seconds": f"{row['seconds']:.1f}"}
         say("".join(f"{exact[key] if key in exact else percent(row[key]):>10}" for key in ROUND_HEADINGS)[5:])
+        if row["admitted"]:
+            right = "" if row["admitted_right"] is None else f", {row['admitted_right']:,} of them right"
+            say(f"      {row['admitted']:,} pseudo-labels{right}", style="dim")
 
 
 def say(text: str, style: str | None = None) -> None:
@@ -77,18 +85,49 @@ def percent(rate: float | None) -> str:
 
 
 def show_result(result: Result) -> None:
-    show_metrics(result.metrics)
+    for evaluation in filter(None, (result.test, result.benchmark)):
+        show_evaluation(evaluation)
     say(f"Saved in {result.folder}")
 
 
-def show_metrics(rows: list[Row]) -> None:
-    table = _table("Set")
-    for heading in METRIC_HEADINGS.values():
-        table.add_column(heading, justify="right", no_wrap=True)
-    for row in rows:
-        table.add_row(row["dataset"], *(percent(row[key]) for key in METRIC_HEADINGS))
-    say("\nSC-OOD metrics, in %")
-    console.print(table)
+def show_evaluation(evaluation: Evaluation) -> None:
+    for detector, group in itertools.groupby(evaluation.metrics, lambda row: row["detector"]):
+        rows = list(group)
+        width = max(len(row["dataset"]) for row in rows) + 3
+        say(f"\nSC-OOD metrics of {detector}, in %")
+        for line in zip(("", "Set"), *METRIC_HEADINGS.values(), strict=True):
+            say(_line(line[0], width, line[1:]), style="bold")
+        for row in rows:
+            name = f"{row['protocol']} {row['dataset']}" if len(rows) > 1 else row["dataset"]
+            cells = (percent(row[key]) for key in METRIC_HEADINGS)
+            say(_line(name, width, cells), style="bold" if row["dataset"] == "mean" else None)
+        _say_decisions([row for row in rows if row["protocol"] == "sc"][-1])
+        if distances := [f"{row['dataset']} {row['mmd']:.3f}" for row in rows[: len(rows) // 2] if row["mmd"]]:
+            say(f"Squared MMD from the known set: {', '.join(distances)}")
+    if any(row["protocol"] == "dd" for row in evaluation.metrics):
+        say("sc: an image is known by what it shows; dd: by the set that it comes from.")
+    say(evaluation.note + "\n" if evaluation.note else "")
+
+
+def _say_decisions(row: Row) -> None:
+    if row["open_accuracy"] is not None:
+        say(
+            f"At the threshold: {percent(row['known_accepted'])} of knowns kept, {percent(row['unknown_rejected'])} of"
+            f" unknowns rejected, (C+1)-way accuracy {percent(row['open_accuracy'])}. ECE {percent(row['ece'])}."
+        )
+
+
+def _line(name: str, width: int, cells: Iterable[str]) -> str:
+    return name.ljust(width) + "".join(f"{cell:>6}" for cell in cells)
+
+
+def show_predictions(predictions: Predictions) -> None:
+    counts = Counter(row["label"] for row in predictions.rows)
+    say(f"{counts.total():,} images: {counts.total() - counts['unknown']:,} known, {counts['unknown']:,} unknown")
+    say(
+        f"Unknown means a score below {predictions.threshold:.4g}, set on {predictions.calibration_images:,}"
+        f" held-out labels to keep {100 * predictions.accept:g}% of knowns"
+    )
 
 
 def show_methods(wanted: str | None) -> None:
@@ -97,7 +136,7 @@ def show_methods(wanted: str | None) -> None:
         return
     for kind, names in registry.METHODS.items():
         table = _table(kind.capitalize(), "")
-        table.columns[0].min_width = 16
+        table.columns[0].min_width = 20
         for name in names:
             table.add_row(name, registry.lookup(kind, name).summary())
         console.print(table, "")

@@ -18,20 +18,25 @@ Number = int | None
 Strategy = Annotated[Text, _option("Rounds", "NAME", "A name from `osal list`, or a Python file. Default: pal.")]
 Budget = Annotated[Number, _option("Rounds", "N", "Labels bought each round. Default: 100.")]
 Rounds = Annotated[Number, _option("Rounds", "R", "Default: 5.")]
-Initial = Annotated[Number, _option("Rounds", "N", "Initial labels for each known class. Default: 5.")]
+Initial = Annotated[Number, _option("Rounds", "N", "Initial labels for each known class. Default: 5; all in train.")]
 
 Data = Annotated[Text, _option("Data", "SOURCE", "A folder, an .npz, a list or a name. Default: synthetic glyphs.")]
-Known = Annotated[Number, _option("Data", "N", "How many classes are known, drawn by the seed. Default: 40%.")]
+Known = Annotated[
+    Number, _option("Data", "N", "How many classes are known, drawn by the seed. Default: 40%; all in train.")
+]
 KnownClasses = Annotated[Text, _option("Data", "a,b,c", "The known classes, by name.")]
 UnknownShare = Annotated[float | None, _option("Data", "F", "Thin the pool until this share of it is unknown.")]
-Unlabeled = Annotated[Text, _option("Data", "SOURCE", "More images for the pool; unknown unless a list says otherwise.")]
+Unlabeled = Annotated[
+    Text, _option("Data", "SOURCE", "More images for the pool; unknown unless a list says otherwise.")
+]
 
 Encoder = Annotated[Text, _option("Model", "NAME", "A name from `osal list`, a timm model or a folder.")]
 ImageSize = Annotated[Number, _option("Model", "PX", "The side of the images that the encoder sees.")]
 Learner = Annotated[Text, _option("Model", "NAME", "How the classifier is trained. Default: plain.")]
-Detector = Annotated[Text, _option("Model", "NAME", "The score that tells known from unknown.")]
+Detector = Annotated[Text, _option("Model", "NAME", "The score that tells known from unknown. Default: the learner's.")]
 Device = Annotated[Text, _option("Model", "D", "cpu, cuda, cuda:1, mps... Default: the best at hand.")]
 
+Benchmark = Annotated[Text, _option("Run", "LISTS", "An SC-OOD folder of lists, or a YAML map of class folders.")]
 Eval = Annotated[Text, _option("Run", "test|validation", "validation holds images out of the pool, for tuning.")]
 Seed = Annotated[Number, _option("Run", "S", "Default: 0.")]
 Config = Annotated[Path | None, _option("Run", "FILE", "YAML settings, which flags override.")]

@@ -39,7 +39,7 @@ def make_split(settings: Settings) -> Split:
     train, test = _train_and_test(dataset, settings)
     classes = _known_classes(dataset, train, settings)
     if settings.pool_size:
-        train = train[_stratified(train.labels, settings.pool_size, generator(settings.seed, "pool size"))]
+        train = train[stratified(train.labels, settings.pool_size, generator(settings.seed, "pool size"))]
     pool = train.labelled(to_known(train.labels, dataset.classes, classes))
     initial = _initial(pool, train.labels, classes, settings)
     if settings.unlabeled:
@@ -78,7 +78,7 @@ def _train_and_test(dataset: Dataset, settings: Settings) -> tuple[Samples, Samp
             # One test set for all seeds, so that no seed's validation images are another's test images.
             rng = generator(settings.seed if purpose == "validation" else 0, purpose)
             labelled = np.flatnonzero(train.labels != UNLABELLED)
-            held = labelled[_stratified(train.labels[labelled], round(HELD_OUT_SHARE * len(labelled)), rng)]
+            held = labelled[stratified(train.labels[labelled], round(HELD_OUT_SHARE * len(labelled)), rng)]
             train, test = train[np.delete(np.arange(len(train)), held)], train[held]
     assert test is not None
     test.require_like(train, f"the test set of {settings.data}")
@@ -114,7 +114,7 @@ def _initial(pool: Samples, data_labels: Array, classes: list[str], settings: Se
     return np.concatenate([rows[:wanted] for rows in members])
 
 
-def _stratified(labels: Array, count: int, rng: Generator) -> Array:
+def stratified(labels: Array, count: int, rng: Generator) -> Array:
     """`count` rows, in order, with each label's share kept."""
     quantile = np.empty(len(labels))
     for label in np.unique(labels):

@@ -2,8 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from osal.conventions import Array
@@ -11,6 +13,7 @@ from osal.models.seen import Seen
 from osal.registry import Method
 
 Scorer = Callable[[Seen], Tensor]
+Percentile = Annotated[float, Field(ge=0, le=100)]
 
 
 class Detector(Method):

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 
 from osal.conventions import Array
 from osal.errors import OsalError
@@ -54,6 +55,22 @@ def aupr(positive: Array, negative: Array) -> float:
 def ccr(known: Array, unknown: Array, is_right: Array, one_in: int) -> float:
     """The share of knowns accepted and classified rightly while under one in `one_in` unknowns is accepted."""
     return float(((known > _largest(unknown, math.ceil(len(unknown) / one_in))) & is_right).mean())
+
+
+def detection_errors(known: Array, unknown: Array) -> Metrics:
+    """ODIN's (miss rate + false alarm rate) / 2: at 95% of knowns as in its paper, and the least as in its code."""
+    false_alarm_rates, hit_rates = roc_curve(known, unknown)
+    least = float((1 - hit_rates + false_alarm_rates).min() / 2)
+    return {"detection_error": 0.025 + fpr95(known, unknown) / 2, "min_detection_error": least}
+
+
+def squared_mmd(first: Array, second: Array) -> float:
+    """The unbiased estimate, with the Gaussian kernel exp(-d^2 / median d^2) over the union's pairs."""
+    squared = pdist(np.concatenate([first, second]).astype(np.float64), "sqeuclidean")
+    kernel, n, m = squareform(np.exp(-squared / (np.median(squared) or 1))), len(first), len(second)
+    return float(
+        kernel[:n, :n].sum() / (n * (n - 1)) + kernel[n:, n:].sum() / (m * (m - 1)) - 2 * kernel[:n, n:].mean()
+    )
 
 
 def _largest(scores: Array, rank: int) -> float:

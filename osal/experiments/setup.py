@@ -10,14 +10,15 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from osal import registry
-from osal.config import Settings
+from osal.config import Choice, Settings
 from osal.data import readers
 from osal.data.images import SMALL, thumbnail_size
 from osal.data.samples import Samples
 from osal.detectors.base import Detector
 from osal.errors import OsalError
+from osal.evaluation.benchmarks import locate_benchmark
 from osal.learners.task import Learner
-from osal.models.blueprint import pick_device
+from osal.models.blueprint import Blueprint, pick_device
 from osal.models.encoder import Encoder, Frontend, find_encoder, locate_encoder
 from osal.registry import Need
 
@@ -54,6 +55,9 @@ class Setup:
         detector: Detector = self.method("detector", self.settings.detector)
         return detector
 
+    def blueprint(self, input_width: int) -> Blueprint:
+        return Blueprint(self.encoder, input_width, self.settings.neck or 0)
+
     def open_frontend(self) -> Frontend:
         return self.encoder.open(self.settings.image_size or 0, self.settings.source_size or 0, self.device)
 
@@ -61,8 +65,7 @@ class Setup:
 def check_names(settings: Settings) -> None:
     """Refuse a misspelt method or option before any data is read."""
     registry.create("strategy", settings.strategy)
-    registry.create("learner", settings.learner)
-    registry.create("detector", settings.detector)
+    registry.create("detector", _detector(settings))
     pick_device(settings.device)
 
 
@@ -83,6 +86,8 @@ def resolve(settings: Settings, pool: Samples) -> Settings:
         strategy = strategy.model_copy(update={"name": str(Path(strategy.name).absolute())})
     resolved = {
         "strategy": strategy,
+        "detector": _detector(settings),
+        "benchmark": locate_benchmark(settings),
         "data": readers.locate(settings.data),
         "unlabeled": settings.unlabeled and readers.locate(settings.unlabeled),
         "encoder": locate_encoder(name),
@@ -93,6 +98,13 @@ def resolve(settings: Settings, pool: Samples) -> Settings:
         "threads": settings.threads or torch.get_num_threads(),
     }
     return settings.model_copy(update=resolved)
+
+
+def _detector(settings: Settings) -> Choice:
+    default = Choice.model_validate(registry.create("learner", settings.learner).detector)
+    if settings.detector.name != "auto":
+        return settings.detector
+    return Choice.model_validate(default.model_dump() | settings.detector.options)
 
 
 @contextmanager

@@ -20,16 +20,13 @@ class Plain(Learner):
     def train(self, model: Model, task: Task) -> None:
         if isinstance(model.backbone, UnitSphere) and not task.blueprint.neck:
             self._solve(model, task)
-            return
-        trainer = Trainer(model, task)
-        for step in trainer:
-            trainer.descend(trainer.cross_entropy(model(step.inputs), step.labels))
+        else:
+            Trainer(model, task).classify(model)
 
     def _solve(self, model: Model, task: Task) -> None:
         features, labels = model.features(task.inputs[task.known]), task.labels[task.known]
         targets, class_weights = task.tensor(labels), task.tensor(balancing_weights(labels, task.n_classes))
-        head = model.classifier
-        assert isinstance(head, nn.Linear)
+        head = model.linear_classifier
         nn.init.zeros_(head.weight)
         nn.init.zeros_(head.bias)
         solver = torch.optim.LBFGS([head.weight], max_iter=200, history_size=10, line_search_fn="strong_wolfe")

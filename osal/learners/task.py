@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Set
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -26,7 +26,8 @@ class Task:
     blueprint: Blueprint
     training: Training
     rng: Generator
-    notes: dict[str, Any] = field(default_factory=dict)
+    querying: bool = True  # the unlabelled images are a pool to query, not an auxiliary set
+    pseudo_labels: dict[int, int] = field(default_factory=dict)  # a learner reports those that it trained on
 
     @property
     def known(self) -> Array:
@@ -51,7 +52,8 @@ class Task:
 
 
 class Learner(Method):
-    provides: ClassVar[Set[Need]] = frozenset()
+    provides: ClassVar[Set[Need]] = frozenset({Need.LINEAR_CLASSIFIER})
+    detector: ClassVar[str] = "energy"  # used unless the settings name another
 
     def build(self, blueprint: Blueprint, n_classes: int) -> Model:
         """The model's shape, which is also what stored weights are loaded into."""

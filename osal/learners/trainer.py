@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -35,6 +36,10 @@ class Step(Batch):
     progress: float
     starts_epoch: bool
 
+    def joined(self, other: Batch) -> Tensor:
+        """Both batches' inputs, for one forward pass: batch normalisation must not tell them apart."""
+        return torch.cat([self.inputs, other.inputs])
+
 
 class Trainer:
     """Yields augmented labelled batches; the objective answers each with `descend(loss)`.
@@ -56,7 +61,7 @@ class Trainer:
 
     def __iter__(self) -> Iterator[Step]:
         self.network.train()
-        batches = self.stream(self.rows, self.training.batch_size)
+        batches = self.stream(self.rows)
         for index in track(range(self.steps), "Training"):
             for group in self.optimizer.param_groups:
                 group["lr"] = self.training.lr * SCHEDULES[self.training.schedule](index / self.steps)
@@ -67,20 +72,28 @@ class Trainer:
         if not all(weights.isfinite().all() for weights in self.network.parameters()):
             raise OsalError(f"training diverged at training.lr = {self.training.lr}; try a lower rate")
 
-    def stream(self, rows: Array, size: int) -> Iterator[Batch]:
-        """Endless full batches that go through `rows` in a new order each time."""
+    def stream(self, rows: Array, ratio: int = 1) -> Iterator[Batch]:
+        """Endless batches, `ratio` times the labelled size, that go through `rows` in a new order each time."""
+        if not len(rows):
+            yield from itertools.repeat(Batch(self.task.tensor(rows), self.task.inputs[:0]))
+        size = ratio * self.training.batch_size
         passes = math.ceil(16 * size / len(rows))
         while True:
             order = np.concatenate([self.task.rng.permutation(rows) for _ in range(passes)])
             for chosen in self.task.tensor(order[: len(order) // size * size]).split(size):
                 yield Batch(chosen, augment(self.task.inputs[chosen], self.training, self.source))
 
+    def classify(self, model: nn.Module) -> None:
+        """The whole loop, for the plain objective."""
+        for step in self:
+            self.descend(self.cross_entropy(model(step.inputs), step.labels))
+
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """Class-balanced, since queried labels are lopsided."""
-        return self.balanced(functional.cross_entropy(logits, labels, reduction="none"), labels)
+        return self.balanced(functional.cross_entropy(logits, labels.clamp(min=0), reduction="none"), labels)
 
     def balanced(self, losses: Tensor, labels: Tensor) -> Tensor:
-        weights = self.class_weights[labels]
+        """The mean over images with a class, with classes counting alike, since queried labels are lopsided."""
+        weights = self.class_weights[labels.clamp(min=0)] * (labels >= 0)
         return (weights * losses).sum() / weights.sum()
 
     def descend(self, loss: Tensor) -> None:

@@ -58,7 +58,7 @@ class Frozen(Encoder):
     """An encoder that runs once; only what follows it is trained."""
 
     neck = 256
-    training = Training(epochs=20, min_steps=150, batch_size=128, lr=2e-3, weight_decay=0.05, dropout=0.2)
+    training = Training(epochs=10, min_steps=150, batch_size=128, lr=2e-3, weight_decay=0.05, dropout=0.2)
 
     def backbone(self, input_width: int) -> Backbone:
         return UnitSphere(input_width)
@@ -98,7 +98,7 @@ class Standardise(nn.Module):
 def find_encoder(name: str) -> Encoder:
     """A registered encoder; any other name is a timm model or a folder that holds one."""
     registered = Choice.model_validate(name).name in registry.METHODS["encoder"]
-    encoder: Encoder = registry.create("encoder", name if registered else Choice(name="timm", **{"model": name}))
+    encoder: Encoder = registry.create("encoder", name if registered else Choice(name="timm", model=name))
     return encoder
 
 

@@ -1,7 +1,11 @@
 """Heads beside, or in place of, the linear classifier."""
 
+from typing import Literal
+
 from torch import Tensor, nn
 from torch.nn import functional
+
+Similarity = Literal["i", "e", "c"]
 
 
 class OneVsAll(nn.Linear):
@@ -27,3 +31,29 @@ class OneVsAll(nn.Linear):
         """The binary entropy H(r_c, 1 - r_c) of each image and class."""
         odds = OneVsAll.log_odds(logits)
         return functional.softplus(odds) - odds * odds.sigmoid()
+
+
+class Decomposed(nn.Module):
+    """Generalized ODIN's classifier, h_k(f) / g(f)."""
+
+    def __init__(self, width: int, n_classes: int, similarity: Similarity) -> None:
+        super().__init__()
+        self.similarity = similarity
+        self.classes = nn.Linear(width, n_classes)
+        self.gate = nn.Sequential(nn.Linear(width, 1), nn.BatchNorm1d(1), nn.Sigmoid())
+
+    def dividend(self, features: Tensor) -> Tensor:
+        weight = self.classes.weight
+        if self.similarity == "i":
+            return functional.linear(features, weight, self.classes.bias)
+        if self.similarity == "c":
+            return functional.normalize(features, eps=1e-4) @ functional.normalize(weight, eps=1e-4).T
+        squared = features.square().sum(1, keepdim=True) - 2 * features @ weight.T + weight.square().sum(1)
+        return squared / -weight.size(1)
+
+    def divisor(self, features: Tensor) -> Tensor:
+        divisor: Tensor = self.gate(features)
+        return divisor.clamp(min=1e-6)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.dividend(features) / self.divisor(features)

@@ -67,6 +67,11 @@ class Model(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def linear_classifier(self) -> nn.Linear:
+        assert isinstance(self.classifier, nn.Linear)
+        return self.classifier
+
     def place(self, device: torch.device) -> "Model":
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return self

@@ -40,7 +40,9 @@ class Embedder(Frontend):
         self.resizing = Resizing(size, source_size, preprocessing["interpolation"])
         self.weights_digest = _digest(network)
         self.recipe = repr((self.weights_digest, self.resizing, preprocessing["mean"], preprocessing["std"]))
-        self.mean, self.std = (torch.tensor(preprocessing[key], device=device).view(-1, 1, 1) for key in ("mean", "std"))
+        self.mean, self.std = (
+            torch.tensor(preprocessing[key], device=device).view(-1, 1, 1) for key in ("mean", "std")
+        )
         self.network = network.eval().requires_grad_(False).to(device)
 
     def inputs(self, samples: Samples) -> Tensor:

@@ -1,15 +1,19 @@
 """One pass of a model over some images, shared by all detectors."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from osal.conventions import Array
 from osal.data.samples import Samples
 from osal.models.encoder import Frontend
 from osal.models.model import Model
+from osal.progress import track
+
+GRADIENT_BATCH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +35,23 @@ class Seen:
     def predictions(self) -> Array:
         return self.logits.argmax(1).cpu().numpy()
 
+    def __getitem__(self, rows: slice) -> "Seen":
+        labels = None if self.labels is None else self.labels[rows]
+        return replace(self, features=self.features[rows], samples=lambda: self.samples()[rows], labels=labels)
 
-def see(model: Model, frontend: Frontend, samples: Samples, inputs: Tensor | None = None) -> Seen:
-    inputs = frontend.inputs(samples) if inputs is None else inputs
-    return Seen(model, frontend, model.outputs(inputs).features, lambda: samples)
+    def nudged(self, objective: Callable[["Seen"], Tensor], steps: Sequence[float]) -> list["Seen"]:
+        """The images seen again after each step along the sign of the objective's gradient on the pixels."""
+        if not any(steps):
+            return [self for _ in steps]
+        samples, batches = self.samples(), []
+        for start in track(range(0, len(samples), GRADIENT_BATCH), "Taking gradients"):
+            pixels = self.frontend.pixels(samples[start : start + GRADIENT_BATCH]).to(self.model.device) / 255
+            with torch.enable_grad():
+                value = objective(replace(self, features=self._encode(pixels.requires_grad_()))).sum()
+                direction = torch.autograd.grad(value, pixels)[0].sign()
+            with torch.no_grad():
+                batches.append([self._encode(pixels + step * direction) for step in steps])
+        return [replace(self, features=torch.cat(parts)) for parts in zip(*batches, strict=True)]
+
+    def _encode(self, pixels: Tensor) -> Tensor:
+        return self.model.features(self.frontend.from_pixels(pixels))

@@ -32,7 +32,7 @@ class Pal(Strategy, PalDetector, ClusterFilter):
         view.disclose(detector.knownness)
         judged = detector.judge(view.task.inputs)
         ent = OneVsAll.entropies(judged.ova_logits).numpy()
-        od = OneVsAll.log_odds(judged.ova_logits)[:, :view.n_classes]
+        od = OneVsAll.log_odds(judged.ova_logits)[:, : view.n_classes]
         top = od.topk(2).indices.numpy()
         e2 = np.take_along_axis(ent, top, 1)
         entropy = {"2nd": e2[:, 1], "top2": e2.sum(1), "all": ent.mean(1), "min": e2.min(1)}[self.info]

@@ -129,9 +129,9 @@ class PalDetector(Options):
         meta_optimizer = torch.optim.Adam(net.parameters(), self.meta_lr, eps=1e-12, fused=True)
 
         trainer = Trainer(model, task, np.where(task.labels == UNKNOWN, task.n_classes, task.labels))
-        pool = trainer.stream(task.unlabelled, self.pool_ratio * task.training.batch_size)
+        pool = trainer.stream(task.unlabelled, self.pool_ratio)
         for index, step in enumerate(trainer):
-            encoded = model.backbone(torch.cat([step.inputs, next(pool).inputs]))
+            encoded = model.backbone(step.joined(next(pool)))
             label_weights = trainer.class_weights[step.labels] ** int(self.balanced)
             ramp = math.exp(-5 * (1 - step.progress) ** 2)
             if self.meta and index % self.meta_every == 0:

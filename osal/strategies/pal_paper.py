@@ -40,7 +40,10 @@ class PalPaper(Strategy, PalDetector):
         scores = judged.weights + self.mu * np.where(judged.is_unknown, 1 - s, s)
 
         if not len(view.task.unknown):
-            ranked, n_highest = highest(scores, view.candidates, len(view.candidates)), round(self.first_share * view.budget)
+            ranked, n_highest = (
+                highest(scores, view.candidates, len(view.candidates)),
+                round(self.first_share * view.budget),
+            )
             return np.concatenate([ranked[:n_highest], ranked[::-1][: view.budget - n_highest]])
         known_side, unknown_side = view.divide(~judged.is_unknown)
         n_known, n_unknown = share_out(view.budget, self.unknown_share, len(known_side), len(unknown_side))

@@ -1,6 +1,7 @@
 """One reader for each kind of data source."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,13 @@ class Reader(registry.Method):
         """The source's images as additions to another's pool: unknown, whatever their own classes are."""
         train = self.read(source).train
         return train.labelled(np.full(len(train), UNKNOWN))
+
+    def read_all(self, source: str) -> Samples:
+        """Every image in the source, for prediction."""
+        dataset = self.read(source)
+        if dataset.test is None:
+            return dataset.train
+        return dataset.train.followed_by(replace(dataset.test, ids="test/" + dataset.test.ids))
 
     def locate(self, source: str) -> str:
         """A name for the source that holds in any working directory."""
@@ -51,13 +59,19 @@ def locate(source: str) -> str:
 
 def read(source: str) -> Dataset:
     dataset = reader_for(source).read(locate(source))
-    if not len(dataset.train):
-        raise OsalError(f"{source} holds no images")
+    _require_images(dataset.train, source)
     return dataset
 
 
 def read_unlabelled(source: str, n_classes: int) -> Samples:
-    samples = reader_for(source).read_unlabelled(locate(source), n_classes)
+    return _require_images(reader_for(source).read_unlabelled(locate(source), n_classes), source)
+
+
+def read_all(source: str) -> Samples:
+    return _require_images(reader_for(source).read_all(locate(source)), source)
+
+
+def _require_images(samples: Samples, source: str) -> Samples:
     if not len(samples):
         raise OsalError(f"{source} holds no images")
     return samples

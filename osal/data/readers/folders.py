@@ -16,10 +16,17 @@ class Folders(Reader):
     """
 
     def accepts(self, source: str) -> bool:
-        return Path(source).is_dir()
+        return Path(source).is_dir() or (Path(source).is_file() and Path(source).suffix.lower() in IMAGE_SUFFIXES)
+
+    def read_all(self, source: str) -> Samples:
+        path = Path(source)
+        root, names = (path, image_names(path)) if path.is_dir() else (path.parent, [path.name])
+        return Samples.from_files(root, names, [UNLABELLED] * len(names))
 
     def read(self, source: str) -> Dataset:
         root = Path(source)
+        if root.is_file():
+            return Dataset(self.read_all(source), None, [])
         folders = {child.name.lower(): child.name for child in _visible(root) if child.is_dir()}
         if "train" not in folders or not self._has_splits(root, folders):
             parts = [_class_of_each(root, "")]

@@ -51,14 +51,14 @@ def draw_glyphs(characters: str, fonts: tuple[str, ...], each: int, rng: Generat
     labels = np.repeat(np.arange(len(characters)), each)
     chosen = clean[labels, rng.integers(len(fonts), size=len(labels))][:, None] / 255
     warped = functional.grid_sample(chosen, _warp(len(labels), rng), align_corners=False)
-    return _photograph(warped, rng), labels
+    return photograph(warped, rng), labels
 
 
 def draw_textures(count: int, rng: Generator) -> Array:
     """Blots and contour lines, with about as much ink as a glyph."""
     field = _smooth_noise(count, 1, 5, rng)
     blots, lines = field - 0.6, 0.25 - field.abs()
-    return _photograph(torch.sigmoid(8 * torch.where(_uniform(rng, 0, 1, count, 1, 1, 1) < 0.5, blots, lines)), rng)
+    return photograph(torch.sigmoid(8 * torch.where(_uniform(rng, 0, 1, count, 1, 1, 1) < 0.5, blots, lines)), rng)
 
 
 def _render(character: str, face: ImageFont.FreeTypeFont) -> Array:
@@ -70,14 +70,18 @@ def _render(character: str, face: ImageFont.FreeTypeFont) -> Array:
 
 def _warp(count: int, rng: Generator) -> Tensor:
     """Sampling grids that turn, shear, scale, move and bend."""
-    angle, shear, scale = _uniform(rng, -0.5, 0.5, count), _uniform(rng, -0.2, 0.2, count), _uniform(rng, 0.8, 1.1, count)
+    angle, shear, scale = (
+        _uniform(rng, -0.5, 0.5, count),
+        _uniform(rng, -0.2, 0.2, count),
+        _uniform(rng, 0.8, 1.1, count),
+    )
     linear = torch.stack([angle.cos(), shear - angle.sin(), angle.sin(), angle.cos()], 1) * scale[:, None]
     affine = torch.cat([linear.view(-1, 2, 2), _uniform(rng, -0.12, 0.12, count, 2, 1)], 2)
     grid = functional.affine_grid(affine, [count, 1, SIZE, SIZE], align_corners=False)
     return grid + 0.05 * _smooth_noise(count, 2, 4, rng).permute(0, 2, 3, 1)
 
 
-def _photograph(ink: Tensor, rng: Generator) -> Array:
+def photograph(ink: Tensor, rng: Generator) -> Array:
     """Uneven light, contrast and grain."""
     count = len(ink)
     lit = ink * _uniform(rng, 0.5, 0.9, count, 1, 1, 1) + 0.15 + 0.06 * _smooth_noise(count, 1, 3, rng)

@@ -28,7 +28,9 @@ class Idx(Reader):
         found = {name: files for name in PATTERNS if (files := _files(Path(source), name))}
         for name, files in found.items():
             if len({file.name.removesuffix(".gz") for file in files}) > 1:
-                raise OsalError(f"{source} holds several data sets: {name} could be {files[0].name} or {files[-1].name}")
+                raise OsalError(
+                    f"{source} holds several data sets: {name} could be {files[0].name} or {files[-1].name}"
+                )
         return from_arrays({name: _array(files[0]) for name, files in found.items()})
 
 

@@ -47,8 +47,12 @@ class ImageList(Reader):
         twin = path.with_name(path.name.replace("train_", "test_", 1))
         # A list of images from elsewhere, such as train_tin.txt, has no test set of its own classes.
         test = read_list(twin) if twin != path and twin.is_file() and train.source_labels.max() >= 0 else None
-        classes = _class_names([train.samples, *([test.samples] if test else [])])
+        parts = [train.samples, *([test.samples] if test else [])]
+        classes = class_folders(parts) or [str(label) for label in range(max(part.labels.max() for part in parts) + 1)]
         return Dataset(train.samples, test.samples if test else None, classes)
+
+    def read_all(self, source: str) -> Samples:
+        return read_list(Path(source)).samples
 
     def read_unlabelled(self, source: str, n_classes: int) -> Samples:
         listed = read_list(Path(source))
@@ -102,8 +106,8 @@ def _image_root(path: Path, first_image: str) -> Path:
     return next(holding, next(place for place in places if place.is_dir()))
 
 
-def _class_names(parts: list[Samples]) -> list[str]:
-    """The folders that the classes' images lie in, where that is one each; otherwise their numbers."""
+def class_folders(parts: list[Samples]) -> list[str]:
+    """The folders that the classes' images lie in, if that is one each."""
     pairs = {
         (int(label), name.rpartition("/")[0].rpartition("/")[2])
         for part in parts
@@ -113,4 +117,4 @@ def _class_names(parts: list[Samples]) -> list[str]:
     count = max((label for label, _ in pairs), default=-1) + 1
     folders = [folder for _, folder in sorted(pairs)]
     one_each = len(dict(pairs)) == len(pairs) == len(set(folders)) == count and all(folders)
-    return folders if one_each else [str(label) for label in range(count)]
+    return folders if one_each else []

@@ -1,0 +1,17 @@
+# EAOA's protocol (CVPR 2025): four known classes of CIFAR-10. Needs a GPU.
+# It sets the classes, the labels and the training; --strategy chooses what runs under it.
+data: cifar10
+known_classes: [ship, bird, horse, deer]
+initial: 50  # 1% of a class
+budget: 1500
+rounds: 10
+encoder: resnet18-cifar:width=16
+training:
+  epochs: 200
+  min_steps: 1
+  batch_size: 128
+  optimizer: sgd
+  lr: 0.01
+  weight_decay: 5e-4
+  schedule: halving
+  flip: true

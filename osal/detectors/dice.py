@@ -1,0 +1,40 @@
+import math
+
+import numpy as np
+from torch.nn import functional
+
+from osal.detectors.base import Detector, Percentile, Scorer, precise
+from osal.detectors.react import activation_ceiling
+from osal.models.seen import Seen
+from osal.registry import Need
+
+
+class Dice(Detector):
+    """The energy under the classifier's most contributing weights, logsumexp((M * W) f + b) (Sun and Li, 2022).
+
+    M keeps the entries of W * mean(f) that lie above a percentile of all of them. The class is predicted from the
+    whole classifier.
+    """
+
+    needs = frozenset({Need.HIDDEN_LAYER, Need.LINEAR_CLASSIFIER})
+
+    percentile: Percentile = 90
+
+    def ceiling(self, known: Seen) -> float:
+        return math.inf
+
+    def scorer(self, known: Seen) -> Scorer:
+        head, ceiling = known.model.linear_classifier, self.ceiling(known)
+        contributions = head.weight * known.features.mean(0)
+        weight = head.weight * (contributions > float(np.percentile(contributions.cpu().numpy(), self.percentile)))
+        return lambda seen: precise(functional.linear(seen.features.clamp(max=ceiling), weight, head.bias)).logsumexp(1)
+
+
+class DiceReAct(Dice):
+    """DICE on features clipped by ReAct, with the lighter pruning that DICE's authors suggest for the pair."""
+
+    percentile: Percentile = 15
+    clip: Percentile = 90
+
+    def ceiling(self, known: Seen) -> float:
+        return activation_ceiling(known.features, self.clip)

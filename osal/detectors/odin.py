@@ -1,0 +1,32 @@
+from collections.abc import Set
+
+from pydantic import NonNegativeFloat, PositiveFloat
+from torch import Tensor
+
+from osal.detectors.base import precise
+from osal.detectors.msp import MaxSoftmax
+from osal.models.seen import Seen
+from osal.registry import Need
+
+
+class Odin(MaxSoftmax):
+    """The softmax score at a high temperature, after a step on the pixels (Liang et al., 2018).
+
+    With S(x) = max_k softmax(z(x) / T)_k, the score is S(x + step * sign(grad_x log S(x))). The step is in units of
+    pixels between 0 and 1, and the gradient passes through the encoder, frozen or not.
+
+    Departures: the paper tunes T and the step on OOD data, and here they are fixed; the class is predicted from
+    the unchanged image.
+    """
+
+    temperature: PositiveFloat = 1000.0
+    step: NonNegativeFloat = 0.0014
+
+    def requirements(self) -> Set[Need]:
+        return {Need.PIXELS} if self.step else set()
+
+    def log_confidence(self, seen: Seen) -> Tensor:
+        return (precise(seen.logits) / self.temperature).log_softmax(1).amax(1)
+
+    def score(self, seen: Seen) -> Tensor:
+        return super().score(seen.nudged(self.log_confidence, [self.step])[0])

@@ -1,0 +1,18 @@
+from torch import Tensor
+
+from osal.detectors.base import Direct
+from osal.models.seen import Seen
+from osal.registry import Need
+
+
+class DummyMargin(Direct):
+    """PROSER's margin of the best class over the best dummy, max_k z_k - max_c e_c (Zhou et al., 2021).
+
+    PROSER's calibrated bias is the run's threshold on this score.
+    """
+
+    needs = frozenset({Need.DUMMIES})
+
+    def score(self, seen: Seen) -> Tensor:
+        dummies: Tensor = seen.model.heads["dummies"](seen.features)
+        return seen.logits.amax(1) - dummies.amax(1)

@@ -1,0 +1,29 @@
+import numpy as np
+from torch import Tensor
+
+from osal.detectors.base import Detector, Percentile, Scorer, precise
+from osal.models.seen import Seen
+from osal.registry import Need
+
+
+class ReAct(Detector):
+    """The energy of clipped features, logsumexp(W min(f, c) + b) (Sun et al., 2021).
+
+    c is a percentile of all known training activations together.
+
+    Departures: the authors take c from evaluation images. Where the percentile is 0, which would make the score a
+    constant, it is taken over the positive activations.
+    """
+
+    needs = frozenset({Need.HIDDEN_LAYER, Need.LINEAR_CLASSIFIER})
+
+    percentile: Percentile = 90
+
+    def scorer(self, known: Seen) -> Scorer:
+        ceiling = activation_ceiling(known.features, self.percentile)
+        return lambda seen: precise(seen.model.classifier(seen.features.clamp(max=ceiling))).logsumexp(1)
+
+
+def activation_ceiling(features: Tensor, percentile: float) -> float:
+    activations = features.cpu().numpy()
+    return float(np.percentile(activations, percentile) or np.percentile(activations[activations > 0], percentile))

@@ -1,0 +1,82 @@
+"""Scoring a benchmark: one pass of the network over each set, then every detector, set and protocol."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from osal.conventions import UNKNOWN, Array
+from osal.evaluation.calibration import Calibration, calibration_error
+from osal.evaluation.metrics import METRICS, Metrics, detection_errors, scood_metrics
+from osal.models.seen import Seen
+
+COLUMNS = (
+    *("detector", "protocol", "dataset", *METRICS, "detection_error", "min_detection_error"),
+    *("open_accuracy", "known_accepted", "unknown_rejected", "ece", "mmd", "sets"),
+)
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """One detector's view of one set."""
+
+    labels: Array
+    predictions: Array
+    confidence: Array
+    scores: Array
+
+    def joined(self, other: "Scored", protocol: str) -> "Scored":
+        """By source (`dd`) the other set is all OOD; by content (`sc`) it keeps its known images."""
+        labels = other.labels if protocol == "sc" else np.full(len(other.labels), UNKNOWN)
+        theirs = (labels, other.predictions, other.confidence, other.scores)
+        return Scored(*(np.concatenate(pair) for pair in zip(vars(self).values(), theirs, strict=True)))
+
+    @property
+    def sides(self) -> tuple[Array, Array]:
+        return self.scores[self.labels >= 0], self.scores[self.labels < 0]
+
+    def metrics(self, threshold: float | None) -> Metrics:
+        known, unknown = self.sides
+        metrics = scood_metrics(self.scores, self.labels, self.predictions)
+        is_known = self.labels >= 0
+        metrics["ece"] = calibration_error(self.confidence[is_known], (self.predictions == self.labels)[is_known])
+        if len(unknown):
+            metrics |= detection_errors(known, unknown)
+        if threshold is not None:
+            decisions = np.where(self.scores >= threshold, self.predictions, UNKNOWN)
+            metrics["open_accuracy"] = float((decisions == self.labels).mean())
+            metrics["known_accepted"] = float((known >= threshold).mean())
+            metrics["unknown_rejected"] = float((unknown < threshold).mean()) if len(unknown) else None
+        return metrics
+
+
+def score(seen: Seen, labels: Array, scorer: Callable[[Seen], Array], calibration: Calibration) -> Scored:
+    return Scored(labels, seen.predictions, calibration.confidence(seen.logits.cpu().numpy()), scorer(seen))
+
+
+def pairings(sets: Mapping[str, Scored], protocol: str) -> dict[str, Scored]:
+    """Each other set joined with the known one, which is the first; the known one alone if there is no other."""
+    (known_name, known), *others = sets.items()
+    return {name: known.joined(other, protocol) for name, other in others} or {known_name: known}
+
+
+def rows(detector: str, sets: Mapping[str, Scored], threshold: float | None, mmd: Metrics) -> Iterator[Row]:
+    """The rows of metrics.csv for one detector."""
+    for protocol in ("sc", "dd") if len(sets) > 1 else ("sc",):
+        table = {
+            name: scored.metrics(threshold) | {"mmd": mmd.get(name)}
+            for name, scored in pairings(sets, protocol).items()
+        }
+        if len(sets) > 1:
+            table["mean"] = _mean(list(table.values())) | {"sets": len(table)}
+        for name, metrics in table.items():
+            yield dict.fromkeys(COLUMNS) | {"detector": detector, "protocol": protocol, "dataset": name} | metrics
+
+
+def _mean(table: list[Metrics]) -> Metrics:
+    """A column with a gap has no mean: it would be over other sets than its neighbours."""
+    columns = {column: np.array([row.get(column) for row in table], float) for column in table[0]}
+    return {column: None if np.isnan(values).any() else float(values.mean()) for column, values in columns.items()}

@@ -1,0 +1,119 @@
+"""The loop with held-back labels as its oracle, and the measurements: the only code that sees the pool's truth."""
+
+from collections.abc import Callable
+
+import numpy as np
+from torch import Tensor
+
+from osal.conventions import UNLABELLED, Array, generator
+from osal.data.split import Split
+from osal.evaluation.benchmarks import Classes
+from osal.evaluation.metrics import scood_metrics
+from osal.evaluation.scoring import Row
+from osal.experiments import holdout
+from osal.experiments.classifier import Classifier
+from osal.experiments.setup import Setup
+from osal.files import write_csv
+from osal.loop import Loop, Pool, Trained
+from osal.models.encoder import Frontend
+from osal.models.model import Model
+from osal.models.seen import Seen
+from osal.store import Store
+from osal.strategies import Strategy
+
+COLUMNS = (
+    *("strategy", "learner", "detector", "budget", "known_share", "seed", "round", "queried"),
+    *("accuracy", "precision", "recall", "auroc", "fpr95", "seconds", "selector_auroc", "admitted", "admitted_right"),
+)
+
+
+class Rounds:
+    def __init__(self, setup: Setup, split: Split, frontend: Frontend, strategy: Strategy, store: Store) -> None:
+        self.setup, self.split, self.frontend, self.store = setup, split, frontend, store
+        self.settings = settings = setup.settings
+        pool = Pool(split.pool.ids, split.pool.digests, frontend.inputs(split.pool).to(setup.device))
+        self.test_inputs = frontend.inputs(split.test).to(setup.device)
+        blueprint, querying = setup.blueprint(pool.inputs.shape[1]), settings.rounds > 0
+        self.loop = Loop(
+            store, pool, split.classes, strategy, setup.learner, blueprint, settings.training, settings.seed, querying
+        )
+        if not store.answers():
+            self.loop.record(0, self._oracle(split.pool.ids[split.initial].tolist()))
+        self.held_out = holdout.held_out(self.loop.task(), settings.holdout, generator(settings.seed, "holdout"))
+
+    def play(self, report: Callable[[Row], None]) -> Model:
+        """Do the rounds that the store lacks, and return the last model."""
+        loop = self.loop
+        for row in self.store.metrics():
+            report(row)
+        while True:
+            number, task = loop.round, holdout.without(loop.task("train"), self.held_out)
+            trained = loop.train(task)
+            if len(self.store.metrics()) == number:
+                self.store.measure(number, self._measure(number, trained, task.known))
+                report(self.store.metrics()[-1])
+            self._export()
+            if number >= self.settings.rounds or not len(task.unlabelled):
+                return trained.model
+            loop.record(number + 1, self._oracle(loop.propose(trained.model, self.settings.budget, self._assess)))
+
+    def conclude(self, model: Model) -> Classifier:
+        """Set the last model's threshold and temperature, and store it ready for use."""
+        task = self.loop.task("calibrate")
+        trials = (
+            iter([(model, self.held_out)]) if len(self.held_out) else holdout.cross_validation(self.loop.learner, task)
+        )
+        calibration = holdout.calibrate(trials, task.known, self._see, self.setup.detector)
+        rows, classes = np.setdiff1d(task.known, self.held_out), Classes(self.split.classes, self.split.data_classes)
+        classifier = Classifier(
+            self.setup, classes, self._see(model, rows), calibration, task.inputs.shape[1], lambda: self.split
+        )
+        classifier.save(self.store, rows.tolist())
+        return classifier
+
+    def _see(self, model: Model, rows: Array) -> Seen:
+        features = model.outputs(self.loop.pool.inputs[rows]).features
+        return Seen(model, self.frontend, features, lambda: self.split.pool[rows], self.loop.labels()[rows])
+
+    def _oracle(self, ids: list[str]) -> dict[str, str]:
+        names = [self.split.classes[label] if label >= 0 else "unknown" for label in self._truth(ids)]
+        return dict(zip(ids, names, strict=True))
+
+    def _truth(self, ids: list[str]) -> Array:
+        return self.split.pool.labels[[self.loop.pool.positions[name] for name in ids]]
+
+    def _assess(self, detector: Callable[[Tensor], Tensor]) -> Row:
+        labels = self.split.test.labels
+        return {"selector_auroc": scood_metrics(detector(self.test_inputs).cpu().numpy(), labels, labels)["auroc"]}
+
+    def _measure(self, number: int, trained: Trained, known: Array) -> Row:
+        settings, model, truth, test = self.settings, trained.model, self.split.pool.labels, self.split.test
+        seen = Seen(model, self.frontend, model.outputs(self.test_inputs).features, lambda: test)
+        # Before the first known label the model is its random start, and a detector has nothing to be fitted on.
+        scores = self.setup.detector.fit(self._see(model, known))(seen) if len(known) else np.zeros(len(test))
+        tested, proposal = scood_metrics(scores, test.labels, seen.predictions), self.store.proposal(number)
+        notes, admitted = proposal.notes if proposal else {}, trained.pseudo_labels
+        is_checkable = admitted and UNLABELLED not in truth
+        return {
+            **{kind: str(getattr(settings, kind)) for kind in ("strategy", "learner", "detector")},
+            "budget": settings.budget,
+            "known_share": float((truth >= 0).mean()),
+            "seed": settings.seed,
+            "round": number,
+            "queried": sum(answer.round > 0 for answer in self.store.answers()),
+            "accuracy": tested["accuracy"],
+            "precision": float((self._truth(proposal.ids) >= 0).mean()) if proposal else None,
+            "recall": float((self.loop.labels() >= 0).sum() / (truth >= 0).sum()),
+            "auroc": tested["auroc"],
+            "fpr95": tested["fpr95"],
+            "seconds": trained.seconds + notes.get("seconds", 0),
+            "selector_auroc": notes.get("selector_auroc"),
+            "admitted": len(admitted),
+            "admitted_right": int((truth[list(admitted)] == list(admitted.values())).sum()) if is_checkable else None,
+        }
+
+    def _export(self) -> None:
+        folder, answers = self.store.folder, self.store.answers()
+        write_csv(folder / "rounds.csv", COLUMNS, self.store.metrics())
+        write_csv(folder / "initial.csv", ("id", "answer"), (vars(each) for each in answers if not each.round))
+        write_csv(folder / "queries.csv", ("round", "id", "answer"), (vars(each) for each in answers if each.round))

@@ -1,0 +1,78 @@
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+from conftest import QUICK
+from PIL import Image
+from torchvision import transforms
+
+import osal
+from osal.data import readers
+from osal.data.cache import BATCH, cached_embeddings
+from osal.data.samples import Samples
+from osal.models.encoder import find_encoder
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    # The usual counts for CIFAR-10, less the classifier.
+    [("resnet18-cifar", 11_173_962 - 5130), ("wrn-28-2", 1_467_610 - 1290), ("wrn-28-2:widen=10", 36_479_194 - 6410)],
+)
+def test_networks_have_their_published_sizes(name, parameters):
+    assert sum(each.numel() for each in find_encoder(name).backbone(3).parameters()) == parameters
+
+
+@pytest.mark.parametrize("encoder", ["convnet", "resnet18-cifar:width=4", "wrn-28-2:widen=1"])
+def test_trainable_encoders_learn_from_pixels(encoder, photos, tmp_path):
+    options = QUICK | {"training.batch_size": 16, "training.min_steps": 40, "image_size": 8}
+    result = osal.train(out=tmp_path, data=photos, known=3, encoder=encoder, **options)
+    assert result.rounds[0]["accuracy"] > 0.9
+
+
+def test_a_frozen_encoder_gives_timm_s_embeddings(photos, tiny_timm):
+    samples = readers.read(str(photos)).test[:3]
+    network = timm.create_model(f"local-dir:{tiny_timm}", pretrained=True, num_classes=0, img_size=32).eval()
+    resize = transforms.Resize(32, transforms.InterpolationMode.BICUBIC)
+    normalise = transforms.Normalize(network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
+    prepare = transforms.Compose([resize, transforms.ToTensor(), normalise])
+    expected = network(torch.stack([prepare(Image.open(path)) for path in samples.items]))
+    torch.testing.assert_close(find_encoder(str(tiny_timm)).open(32, 0, CPU).inputs(samples), expected.detach())
+
+
+def test_the_cache_is_keyed_on_images_weights_and_preprocessing(photos, tiny_timm, tmp_path):
+    def embedded(encoder, folder, size):
+        frontend, batches = find_encoder(str(encoder)).open(size, 0, CPU), []
+        frontend.network.register_forward_pre_hook(lambda _, inputs: batches.append(len(inputs[0])))
+        frontend.inputs(readers.read_all(str(folder)))
+        return sum(batches)
+
+    folder, other = shutil.copytree(photos / "test/ant", tmp_path / "ant"), shutil.copytree(tiny_timm, tmp_path / "net")
+    assert embedded(tiny_timm, folder, 48) == 8
+    (folder / "0.png").rename(folder / "moved.png")
+    assert embedded(other, folder, 48) == 0
+    Image.new("RGB", (16, 16)).save(folder / "1.png")
+    assert embedded(other, folder, 48) == 1
+    assert embedded(other, folder, 64) == 8
+    weights = safetensors.torch.load((other / "model.safetensors").read_bytes())
+    safetensors.torch.save_file(weights | {"cls_token": weights["cls_token"] + 1}, other / "model.safetensors")
+    assert embedded(other, folder, 48) == 8
+
+
+def test_an_interrupted_pass_goes_on_where_it_stopped():
+    samples, batches = Samples.from_rows(np.arange(100, dtype=np.uint8).reshape(-1, 1, 1), np.zeros(100)), []
+
+    def embed(batch):
+        batches.append(len(batch))
+        if len(batches) == 3:
+            raise KeyboardInterrupt
+        return batch.items[:, 0] * 2.0
+
+    with pytest.raises(KeyboardInterrupt):
+        cached_embeddings(samples, "doubling", embed)
+    assert cached_embeddings(samples, "doubling", embed)[:, 0].tolist() == list(range(0, 200, 2))
+    assert sum(batches[3:]) == 100 - 2 * BATCH
