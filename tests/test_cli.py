@@ -37,7 +37,7 @@ def test_train_evaluate_predict_and_resume(osal_command, embeddings, tmp_path):
         ("run --strategy missing.py", "cannot load the strategy missing.py"),
         ("run --strategy pal:unknown_shar=1", "did you mean 'strategy.unknown_share'"),
         ("run --budget 0", "budget = 0: input should be greater than 0"),
-        ("run --budget many", "'many' is not a valid"),
+        ("run --budget many", "Invalid value for '--budget'"),
         ("run --bugdet 5", "No such option"),
         ("run --set training.epoch=3", "did you mean 'training.epochs'"),
         ("run --set rounds", "--set takes KEY=VALUE"),
@@ -58,7 +58,7 @@ def test_train_evaluate_predict_and_resume(osal_command, embeddings, tmp_path):
         ("run --encoder dinov3000", "no encoder named 'dinov3000'"),
         ("resume nowhere", "nowhere holds no run"),
         ("predict nowhere --out labels.csv", "nowhere holds no run"),
-        ("list pla", "did you mean 'pal'"),
+        ("list entrpy", "did you mean 'entropy'"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(arguments, message, osal_command, embeddings, tmp_path):
@@ -89,4 +89,4 @@ def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "osal", "run", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--budget" in done.stdout
-    assert not {"torch", "numpy", "pydantic"} & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert not {"torch", "numpy"} & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}

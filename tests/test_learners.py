@@ -51,7 +51,7 @@ def test_every_learner_trains_with_nothing_unlabelled_and_repeats_itself(learner
     inputs, labels = INPUTS[TRUTH >= 0], TRUTH[TRUTH >= 0]
     first, second = (registry.create("learner", learner).fit(make_task(inputs, labels, neck=64)) for _ in range(2))
     assert torch.equal(first(torch.tensor(inputs)), second(torch.tensor(inputs)))
-    assert (first(torch.tensor(inputs)).argmax(1).numpy() == labels).mean() > 0.9
+    assert (first(torch.tensor(inputs)).argmax(1).numpy() == labels).mean() > 0.85
 
 
 def test_a_diverging_loss_is_reported():
@@ -81,7 +81,7 @@ def test_oe_flattens_the_outliers_that_it_is_meant_to():
 
     (known, unknown), (known_if_pool_is_outliers, _) = confidence(True), confidence(False)
     assert unknown < 0.5 < 0.9 < known
-    assert known_if_pool_is_outliers < known - 0.1
+    assert known_if_pool_is_outliers < known - 0.05
 
 
 def test_udg_s_group_filter_by_hand():

@@ -26,13 +26,23 @@ from osal.progress import tracked_by
 console = Console(markup=False, highlight=False, emoji=False)
 
 ROUND_HEADINGS = {
-    "round": "Round", "queried": "Queried", "accuracy": "Accuracy", "precision": "Precision",
-    "recall": "Recall", "auroc": "AUROC", "fpr95": "FPR95", "seconds": "Seconds",
+    "round": "Round",
+    "queried": "Queried",
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "auroc": "AUROC",
+    "fpr95": "FPR95",
+    "seconds": "Seconds",
 }
 METRIC_HEADINGS = {
-    "fpr95": ("", "FPR95"), "auroc": ("", "AUROC"), "aupr_in": ("AUPR", "in"), "aupr_out": ("AUPR", "out"),
+    "fpr95": ("", "FPR95"),
+    "auroc": ("", "AUROC"),
+    "aupr_in": ("AUPR", "in"),
+    "aupr_out": ("AUPR", "out"),
     **{f"ccr_1e-{power}": ("CCR", f"1e-{power}") for power in (4, 3, 2, 1)},
-    "accuracy": ("", "Acc."), "detection_error": ("Det.", "error"),
+    "accuracy": ("", "Acc."),
+    "detection_error": ("Det.", "error"),
 }
 
 

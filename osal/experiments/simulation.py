@@ -116,7 +116,6 @@ class Simulation:
 
 
 def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for name in ("osal", "torch", "torchvision", "timm", "numpy", "pillow", "matplotlib", "faiss-cpu", "faiss-gpu"):
-        versions |= {name: found.version for found in metadata.distributions(name=name)}
-    return versions
+    names = ("osal", "torch", "torchvision", "timm", "numpy", "pillow", "matplotlib", "faiss-cpu", "faiss-gpu")
+    installed = {name: found.version for name in names for found in metadata.distributions(name=name)}
+    return {"python": platform.python_version(), **installed}

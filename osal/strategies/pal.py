@@ -7,23 +7,28 @@ from osal.models.heads import OneVsAll
 from osal.strategies import Strategy, View, highest, spread
 from osal.strategies.batches import percentiles, share_out, take_turns
 from osal.strategies.cluster_filter import ClusterFilter
-from osal.strategies.pal_detector import PalDetector
+from osal.strategies.pal_detector import Judgement, PalDetector
 
 
 class Pal(Strategy, PalDetector, ClusterFilter):
-    """Our adaptation of PAL: informative predicted knowns, spread out, and a few predicted unknowns."""
+    """Our adaptation of PAL: informative predicted knowns, spread out, and a few predicted unknowns.
+
+    An image scores rank(H) + weight * rank(w), where H is the one-vs-all entropy of its runner-up class and w its
+    meta-weight. Predicted classes take turns to fill a shortlist with their best, and k-means picks the batch from
+    it. `unknown_share` of the budget goes to the predicted unknowns with the lowest scores. A pure cluster overrules
+    the detector about which side an image is on.
+
+    Departures from PAL (Yang et al., NeurIPS 2023), which is `pal-paper`: the score, the spreading, the cluster
+    filter, and a first round that takes the half of the pool that looks most known as its known side.
+    """
 
     filter: bool = True
     unknown_share: Share = 0.05
     weight: NonNegativeFloat = 0.25
     shortlist: PositiveInt = 3
-    info: str = "2nd"
-    accept: float = -100
-    first: float = 0.5
-    trust: bool = True
 
     def propose(self, view: View) -> Array:
-        return self.select(view)
+        return self.select(view)  # which applies the filter itself, to both sides
 
     def select(self, view: View) -> Array:
         if not len(view.task.known):
@@ -31,24 +36,25 @@ class Pal(Strategy, PalDetector, ClusterFilter):
         detector = self.fit(view.task)
         view.disclose(detector.knownness)
         judged = detector.judge(view.task.inputs)
-        ent = OneVsAll.entropies(judged.ova_logits).numpy()
-        od = OneVsAll.log_odds(judged.ova_logits)[:, : view.n_classes]
-        top = od.topk(2).indices.numpy()
-        e2 = np.take_along_axis(ent, top, 1)
-        entropy = {"2nd": e2[:, 1], "top2": e2.sum(1), "all": ent.mean(1), "min": e2.min(1)}[self.info]
-        scores = percentiles(entropy) + self.weight * percentiles(judged.weights)
+        scores = percentiles(_runner_up_entropy(judged, view.n_classes)) + self.weight * percentiles(judged.weights)
 
-        looks_known = ~judged.is_unknown if len(view.task.unknown) else percentiles(judged.knownness) > self.first
-        looks_known &= judged.knownness > self.accept
+        looks_known = ~judged.is_unknown if len(view.task.unknown) else percentiles(judged.knownness) > 0.5
         settled = np.zeros_like(looks_known)
         if self.filter:
             verdicts = self.verdicts(view)
-            looks_known, settled = (looks_known | (verdicts.known & self.trust)) & ~verdicts.unknown, verdicts.unknown
+            looks_known, settled = (looks_known | verdicts.known) & ~verdicts.unknown, verdicts.unknown
         known_side, unknown_side = view.divide(looks_known)
         n_known, n_unknown = share_out(view.budget, self.unknown_share, len(known_side), len(unknown_side))
 
         ranked = highest(scores, known_side, len(known_side))
         shortlist = take_turns(ranked, judged.predicted[ranked], self.shortlist * n_known)
         knowns = spread(shortlist, view.features, n_known, view.rng)
+        # A pure unknown cluster has nothing left to teach, so its members come last.
         unknowns = highest(-scores - settled * (2 + self.weight), unknown_side, n_unknown)
         return np.concatenate([knowns, unknowns])
+
+
+def _runner_up_entropy(judged: Judgement, n_classes: int) -> Array:
+    """High where two known classes both claim an image. The mean over all heads is highest for junk."""
+    runner_up = OneVsAll.log_odds(judged.ova_logits)[:, :n_classes].topk(min(2, n_classes)).indices[:, -1:]
+    return OneVsAll.entropies(judged.ova_logits).gather(1, runner_up)[:, 0].numpy()
