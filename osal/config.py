@@ -24,14 +24,15 @@ from pydantic import (
 from osal.errors import OsalError, not_among
 from osal.files import read_yaml
 
+
+def comma_separated(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
 Share = Annotated[float, Field(ge=0, le=1)]
 ProperShare = Annotated[float, Field(ge=0, lt=1)]
 Location = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, Path) else value)]
-Names = Annotated[
-    list[str],
-    BeforeValidator(lambda value: [name.strip() for name in value.split(",")] if isinstance(value, str) else value),
-    Field(min_length=1),
-]
+Names = Annotated[list[str], BeforeValidator(comma_separated), Field(min_length=1)]
 
 
 class Options(BaseModel):
@@ -79,7 +80,8 @@ class Choice(BaseModel):
         return dict(self.model_extra or {})
 
     def __str__(self) -> str:
-        return ":".join([self.name, *(f"{key}={value}" for key, value in self.options.items())])
+        """As a user would write it, but for a file's folder."""
+        return ":".join([Path(self.name).name, *(f"{key}={value}" for key, value in self.options.items())])
 
 
 class Training(Options):
@@ -91,7 +93,8 @@ class Training(Options):
     optimizer: Literal["adamw", "sgd"] = "adamw"
     lr: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat = 0.05
-    schedule: Literal["cosine", "constant", "halving"] = "cosine"
+    schedule: Literal["cosine", "constant", "halving", "steps"] = "cosine"
+    halve_every: Annotated[float, Field(gt=0, le=1)] = 0.3
     shift: ProperShare = 0.125
     flip: bool = False
     dropout: ProperShare = 0.0
@@ -116,6 +119,7 @@ class Settings(Options):
     pool_size: PositiveInt | None = None
 
     encoder: Location | None = None
+    aux_encoder: Location | None = None
     image_size: Annotated[int, Field(ge=8, le=1024)] | None = None
     source_size: NonNegativeInt | None = None
     neck: NonNegativeInt | None = None
@@ -136,10 +140,19 @@ class Settings(Options):
         return yaml.safe_dump(self.model_dump(exclude_none=True), sort_keys=False, allow_unicode=True)
 
 
+def read_config(path: str | Path | None) -> dict[str, Any]:
+    values = json.loads(json.dumps(read_yaml(Path(path)))) if path else {}  # as plain strings, without their lines
+    return {key.replace("-", "_"): value for key, value in values.items()}
+
+
 def load_settings(config: str | Path | None, overrides: Mapping[str, Any], **defaults: Any) -> Settings:
-    """Layer a config file and then `overrides` on the defaults. A key may be dotted: `training.lr`."""
-    values: dict[str, Any] = defaults
-    for layer in (json.loads(json.dumps(read_yaml(Path(config)))) if config else {}, overrides):
+    return layered(defaults, read_config(config), overrides)
+
+
+def layered(*layers: Mapping[str, Any]) -> Settings:
+    """Settings from layers, of which the later override the earlier. A key may be dotted: `training.lr`."""
+    values: dict[str, Any] = {}
+    for layer in layers:
         given = {key.replace("-", "_"): value for key, value in layer.items() if value is not None}
         if {"known", "known_classes"} <= given.keys():
             raise OsalError("give either known or known_classes, not both")

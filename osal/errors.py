@@ -1,7 +1,9 @@
 """The error that users see."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class OsalError(Exception):
@@ -15,6 +17,15 @@ def not_among(what: str, name: str, valid: Iterable[str]) -> OsalError:
         return OsalError(f"no {what} named {name!r}; did you mean {nearest[0]!r}?")
     shown = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
     return OsalError(f"no {what} named {name!r}; " + (f"choose from {shown}" if names else "there are none"))
+
+
+def describe(error: BaseException) -> str:
+    """One line on an error in someone's method, with the place where it arose."""
+    if isinstance(error, OsalError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = ([each for each in frames if "-packages" not in each.filename] or frames)[-1]
+    return f"{type(error).__name__}: {first_line(error)} ({Path(frame.filename).name}, line {frame.lineno})"
 
 
 def first_line(error: BaseException) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 import platformdirs
 import yaml
+from filelock import FileLock, Timeout
 
 from osal.errors import OsalError
 
@@ -35,6 +36,27 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise OsalError(f"another osal process is working in {folder}") from None
+    with lock:
+        yield
+
+
+def require_empty(folder: Path) -> None:
+    # A kill during creation leaves only hidden files.
+    if folder.exists() and not (folder.is_dir() and all(child.name.startswith(".") for child in folder.iterdir())):
+        raise OsalError(f"{folder} exists and is not an empty folder; choose another --out")
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:

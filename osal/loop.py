@@ -24,11 +24,12 @@ Assessor = Callable[[Callable[[Tensor], Tensor]], dict[str, Any]]
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """The shuffled images, without labels. Only `inputs` is passed on to strategies and learners."""
+    """The shuffled images, without labels. Only the inputs are passed on to strategies and learners."""
 
     ids: Array
     digests: list[bytes]
     inputs: Tensor
+    aux_inputs: Tensor | None = None
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -70,8 +71,8 @@ class Loop:
 
     def task(self, *purpose: str | int) -> Task:
         rng = generator(self.seed, self.round, *purpose)
-        inputs, n_classes = self.pool.inputs, len(self.classes)
-        return Task(inputs, self.labels(), n_classes, self.blueprint, self.training, rng, self.querying)
+        inputs, aux_inputs, n_classes = self.pool.inputs, self.pool.aux_inputs, len(self.classes)
+        return Task(inputs, self.labels(), n_classes, self.blueprint, self.training, rng, self.querying, aux_inputs)
 
     def train(self, task: Task) -> Trained:
         """The model for the answers so far: the stored one if it is up to date."""
@@ -96,7 +97,9 @@ class Loop:
             return pending.ids
         task, previous = self.task("query"), self.store.proposal(upcoming - 1)
         candidates = read_only(task.unlabelled)
-        view = View(task, model, candidates, min(budget, len(candidates)), upcoming, previous.state if previous else {})
+        state, last_ids = (previous.state, previous.ids) if previous else ({}, [])
+        last_batch = np.array([self.pool.positions[name] for name in last_ids], np.int64)
+        view = View(task, model, candidates, min(budget, len(candidates)), upcoming, state, last_batch)
         started = time.perf_counter()
         batch = np.asarray(self.strategy.propose(view))
         notes = {"seconds": time.perf_counter() - started}

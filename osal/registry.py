@@ -5,6 +5,7 @@ import inspect
 import runpy
 from collections.abc import Set
 from enum import Enum
+from importlib import metadata
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -25,9 +26,23 @@ METHODS: dict[Kind, dict[str, str]] = {
     "strategy": {
         "pal": "pal.Pal",
         "pal-paper": "pal_paper.PalPaper",
+        "lfosa": "lfosa.Lfosa",
+        "eoal": "eoal.Eoal",
+        "bual": "bual.Bual",
+        "eaoa": "eaoa.Eaoa",
+        "e2oal": "e2oal.E2oal",
+        "mqnet": "mqnet.MetaQueryNet",
+        "neat": "neat.Neat",
         "random": "random.Random",
+        "leastconfidence": "least_confidence.LeastConfidence",
         "entropy": "entropy.Entropy",
         "margin": "margin.Margin",
+        "badge": "badge.Badge",
+        "coreset": "coreset.CoreSet",
+        "typiclust": "typiclust.TypiClust",
+        "maxherding": "herding.MaxHerding",
+        "uherding": "herding.UncertaintyHerding",
+        "dropquery": "dropquery.DropQuery",
     },
     "learner": {
         "plain": "plain.Plain",
@@ -36,6 +51,7 @@ METHODS: dict[Kind, dict[str, str]] = {
         "proser": "proser.Proser",
         "godin": "godin.GeneralizedOdin",
         "ova": "ova.WithOneVsAll",
+        "e2oal": "e2oal.ProxyClasses",
     },
     "detector": {
         "msp": "msp.MaxSoftmax",
@@ -63,6 +79,7 @@ METHODS: dict[Kind, dict[str, str]] = {
         "embeddings": "embeddings.Embeddings",
         "convnet": "convnet.ConvNet",
         "resnet18-cifar": "resnet.CifarResNet18",
+        "resnet50-cifar": "resnet.CifarResNet50",
         "wrn-28-2": "wide_resnet.WideResNet",
     },
     # A source goes to the first reader that accepts it.
@@ -81,6 +98,7 @@ class Need(Enum):
     """What a method can require of the model. The value tells a user how to provide it."""
 
     PIXELS = "pixels to take a gradient, and this data holds only embeddings; add :step=0 to do without"
+    FROZEN_FEATURES = "a frozen encoder's features; add --aux-encoder dinov2"
     HIDDEN_LAYER = "a ReLU layer under the classifier, as frozen features are signed; train with --set neck=256"
     LINEAR_CLASSIFIER = "a linear classifier, which the godin learner replaces"
     DIVISOR = "a model trained with --learner godin"
@@ -108,12 +126,19 @@ class Method(Options):
                 raise OsalError(f"{name} needs {need.value}")
 
 
+def names(kind: Kind) -> list[str]:
+    installed = metadata.entry_points(group=PACKAGES[kind]).names if kind == "strategy" else set()
+    return [*METHODS[kind], *sorted(installed - METHODS[kind].keys())]
+
+
 def lookup(kind: Kind, name: str) -> Any:
-    """The class registered as `name`, or the one strategy that a Python file defines."""
+    """The class registered as `name`. A strategy may also be a Python file, or another package's entry point."""
     if kind == "strategy" and name.endswith(".py"):
         return _strategy_in(Path(name))
     if name not in METHODS[kind]:
-        raise not_among(kind, name, METHODS[kind])
+        if name not in names(kind):
+            raise not_among(kind, name, names(kind))
+        return metadata.entry_points(group=PACKAGES[kind])[name].load()
     module, _, attribute = METHODS[kind][name].rpartition(".")
     return getattr(importlib.import_module(f"{PACKAGES[kind]}.{module}"), attribute)
 
@@ -126,7 +151,7 @@ def create(kind: Kind, choice: Choice | str) -> Any:
 def _strategy_in(path: Path) -> type[Method]:
     try:
         defined = runpy.run_path(str(path), run_name="user_strategy").values()
-    except (OSError, SyntaxError, ImportError) as error:
+    except Exception as error:  # whatever the file raises
         raise OsalError(f"cannot load the strategy {path}: {first_line(error)}") from None
     own = [item for item in defined if inspect.isclass(item) and item.__module__ == "user_strategy"]
     found = [item for item in own if issubclass(item, Method) and not inspect.isabstract(item)]

@@ -10,15 +10,13 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
-from filelock import FileLock, Timeout
 from torch import Tensor
 
 from osal.errors import OsalError, first_line
-from osal.files import replacing
+from osal.files import locked, replacing, require_empty
 
 FORMAT = 1
 DATABASE = "osal.db"
-LOCK = ".lock"
 SCHEMA = f"""
 PRAGMA user_version = {FORMAT};
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -56,7 +54,7 @@ class Store:
     def create(cls, folder: Path, facts: Mapping[str, Any]) -> Iterator["Store"]:
         require_vacant(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        with _locked(folder):
+        with locked(folder):
             require_vacant(folder)
             with replacing(folder / DATABASE) as scratch, closing(sqlite3.connect(scratch)) as database:
                 database.executescript(SCHEMA)
@@ -68,7 +66,7 @@ class Store:
     @contextmanager
     def open(cls, folder: Path) -> Iterator["Store"]:
         """For writing: no other process may be."""
-        with cls.read(folder) as store, _locked(folder):
+        with cls.read(folder) as store, locked(folder):
             yield store
 
     @classmethod
@@ -139,16 +137,4 @@ class Store:
 def require_vacant(folder: Path) -> None:
     if (folder / DATABASE).exists():
         raise OsalError(f"{folder} already holds a run; `osal resume` continues it, or choose another --out")
-    # A kill during creation leaves only hidden files.
-    if folder.exists() and not (folder.is_dir() and all(child.name.startswith(".") for child in folder.iterdir())):
-        raise OsalError(f"{folder} exists and is not an empty folder; choose another --out")
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    try:
-        lock = FileLock(folder / LOCK).acquire(blocking=False)
-    except Timeout:
-        raise OsalError(f"another osal process is working in {folder}") from None
-    with lock:
-        yield
+    require_empty(folder)

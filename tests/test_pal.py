@@ -22,9 +22,7 @@ def step():
     model.heads["ova"] = OneVsAll(8, 3)
     top, net, rng = Top(model), weight_net(3, 5), generator(0)
     initialise(nn.ModuleList([top, net]), rng)
-    batch = Problem(
-        torch.tensor(rng.normal(size=(12, 6))), torch.tensor([0, 1, 2, 1]), torch.tensor([1, 0.5, 1, 0.5]), 0.7
-    )
+    batch = Problem(torch.tensor(rng.normal(size=(12, 6))), torch.tensor([0, 1, 2, 1]), 0.7)
     return top.double(), net.double(), batch
 
 
@@ -61,7 +59,7 @@ def test_weights_learn_to_favour_the_images_whose_sharpening_helps():
     top, net = Top(model), weight_net(2, 16)
     initialise(nn.ModuleList([top, net]), generator(0))
     top.ova.weight.data = torch.tensor([[0.0, 0], [0, 0], [0, 1], [0, -1]])
-    batch = Problem(torch.tensor([[1.0, 0], [1, 1], [1, -1]]), torch.tensor([0]), torch.ones(1), 1.0)
+    batch = Problem(torch.tensor([[1.0, 0], [1, 1], [1, -1]]), torch.tensor([0]), 1.0)
     optimizer, before = torch.optim.Adam(net.parameters(), 0.02), batch.look_ahead(top, net, 1).item()
     for _ in range(60):
         optimizer.zero_grad()

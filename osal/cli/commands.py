@@ -7,6 +7,7 @@ import typer
 
 import osal
 from osal.cli import options
+from osal.errors import OsalError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
 
@@ -30,6 +31,7 @@ def run(
     unknown_share: options.UnknownShare = None,
     unlabeled: options.Unlabeled = None,
     encoder: options.Encoder = None,
+    aux_encoder: options.AuxEncoder = None,
     image_size: options.ImageSize = None,
     learner: options.Learner = None,
     detector: options.Detector = None,
@@ -58,6 +60,7 @@ def train(
     known_classes: options.KnownClasses = None,
     unlabeled: options.Unlabeled = None,
     encoder: options.Encoder = None,
+    aux_encoder: options.AuxEncoder = None,
     image_size: options.ImageSize = None,
     learner: options.Learner = None,
     detector: options.Detector = None,
@@ -86,6 +89,72 @@ def resume(folder: options.RunFolder) -> None:
     with display.progress_bars():
         result = osal.resume(folder, observer=display.RoundPrinter())
     display.show_result(result)
+
+
+@app.command()
+def compare(
+    strategies: options.Strategies = None,
+    seeds: options.Seeds = None,
+    limits: options.Limits = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    budget: options.Budget = None,
+    rounds: options.Rounds = None,
+    initial: options.Initial = None,
+    data: options.Data = None,
+    known: options.Known = None,
+    known_classes: options.KnownClasses = None,
+    unknown_share: options.UnknownShare = None,
+    unlabeled: options.Unlabeled = None,
+    encoder: options.Encoder = None,
+    aux_encoder: options.AuxEncoder = None,
+    image_size: options.ImageSize = None,
+    learner: options.Learner = None,
+    detector: options.Detector = None,
+    device: options.Device = None,
+    benchmark: options.Benchmark = None,
+    eval: options.Eval = None,
+    seed: options.Seed = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+    target: options.Target = None,
+    reference: options.Reference = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="New, or an earlier comparison's to add to.")] = None,
+) -> None:
+    """Run strategies on shared splits and seeds, and write a report. Finished cells are not run again."""
+    flags = options.keywords(locals())
+    from osal.cli import display, ranking
+
+    with display.progress_bars():
+        outcome = osal.compare(observer=ranking.CellPrinter(), **flags)
+    ranking.show_report(outcome)
+    if outcome.failures:
+        raise OsalError(f"{len(outcome.failures)} of the cells failed; the same command tries them again")
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Finished runs, or comparisons.")],
+    target: options.Target = None,
+    reference: options.Reference = None,
+    out: options.Out = None,
+) -> None:
+    """Rank finished runs that share a protocol, and write a report."""
+    from osal.cli import ranking
+
+    ranking.show_report(osal.report(*folders, out=out, target=target, reference=reference))
+
+
+@app.command()
+def check(strategy: Annotated[str, typer.Argument(help="A name from `osal list`, or a Python file.")]) -> None:
+    """Try a strategy on the awkward cases that every strategy must handle."""
+    from osal.cli import display
+
+    problems = osal.check(strategy)
+    for case, problem in problems.items():
+        display.say(f"FAILED  {case}: {problem}" if problem else f"ok      {case}", "red" if problem else None)
+    if failed := sum(map(bool, problems.values())):
+        raise OsalError(f"{strategy} failed {failed} of {len(problems)} cases")
 
 
 @app.command()

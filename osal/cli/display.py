@@ -144,23 +144,23 @@ def show_methods(wanted: str | None) -> None:
     if wanted:
         _describe(wanted)
         return
-    for kind, names in registry.METHODS.items():
+    for kind in registry.METHODS:
         table = _table(kind.capitalize(), "")
         table.columns[0].min_width = 20
-        for name in names:
+        for name in registry.names(kind):
             table.add_row(name, registry.lookup(kind, name).summary())
         console.print(table, "")
     say("`osal list NAME` gives a method's formula, departures and options.")
 
 
 def _describe(name: str) -> None:
-    kinds = [kind for kind, names in registry.METHODS.items() if name in names]
+    kinds = [kind for kind in registry.METHODS if name in registry.names(kind)]
     if not kinds:
-        raise not_among("method", name, (name for names in registry.METHODS.values() for name in names))
+        raise not_among("method", name, (name for kind in registry.METHODS for name in registry.names(kind)))
     for kind in kinds:
         method = registry.lookup(kind, name)
         say(f"{name} ({kind})", style="bold")
-        say(inspect.cleandoc(method.__doc__) + "\n")
+        say(inspect.cleandoc(method.__doc__ or "") + "\n")
         for option, field in method.model_fields.items():
             say(f"  {option}" + ("" if field.is_required() else f" = {field.default}"))
 

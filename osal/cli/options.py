@@ -31,6 +31,7 @@ Unlabeled = Annotated[
 ]
 
 Encoder = Annotated[Text, _option("Model", "NAME", "A name from `osal list`, a timm model or a folder.")]
+AuxEncoder = Annotated[Text, _option("Model", "NAME", "Frozen features for methods that need them beside a network.")]
 ImageSize = Annotated[Number, _option("Model", "PX", "The side of the images that the encoder sees.")]
 Learner = Annotated[Text, _option("Model", "NAME", "How the classifier is trained. Default: plain.")]
 Detector = Annotated[Text, _option("Model", "NAME", "The score that tells known from unknown. Default: the learner's.")]
@@ -42,6 +43,19 @@ Seed = Annotated[Number, _option("Run", "S", "Default: 0.")]
 Config = Annotated[Path | None, _option("Run", "FILE", "YAML settings, which flags override.")]
 Set = Annotated[list[str] | None, _option("Run", "KEY=VALUE", "Any setting, such as training.epochs=50.", "--set")]
 Out = Annotated[Path | None, _option("Run", "DIR", "A new folder. Default: one under runs/.")]
+
+Strategies = Annotated[Text, _option("Grid", "a,b,c+learner", "Names or files, with options as in mine.py:alpha=0.3.")]
+Seeds = Annotated[Number, _option("Grid", "N", "How many, counting up from --seed. Default: 5.")]
+Limits = Annotated[
+    bool | None,
+    _option("Grid", "", "Also run the two limits that see true labels. Default: yes.", "--limits/--no-limits"),
+]
+Jobs = Annotated[Number, _option("Grid", "J", "Local processes. Default: one a core, up to 8; one with a GPU.")]
+Scheduler = Annotated[Text, _option("Grid", "ADDRESS", "Run the cells on this Dask scheduler.")]
+Target = Annotated[
+    float | None, _option("Report", "F", "The accuracy to count labels for. Default: the reference's last.")
+]
+Reference = Annotated[Text, _option("Report", "NAME", "The strategy that differences are taken from. Default: random.")]
 
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.", show_default=False)]
 

@@ -62,6 +62,11 @@ class Samples:
         """A hash of each image's content, which follows it when it is renamed."""
         return [_digest(self.items[row]) for row in track(range(len(self)), "Reading images")]
 
+    def fingerprint(self) -> str:
+        """Changes with any image, name or label."""
+        parts = b"".join(self.digests), repr(self.ids.tolist()).encode(), self.labels.tobytes()
+        return hashlib.sha256(b"".join(parts)).hexdigest()
+
     @property
     def _content(self) -> str:
         return f"embeddings of width {self.items.shape[1]}" if self.embedded else "images"

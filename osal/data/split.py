@@ -27,11 +27,8 @@ class Split:
     note: str
 
     def fingerprint(self) -> str:
-        """Changes with any image, name or label."""
-        digest = hashlib.sha256(repr(self.classes).encode())
-        for part in (self.pool, self.test):
-            digest.update(b"".join(part.digests) + repr(part.ids.tolist()).encode() + part.labels.tobytes())
-        return digest.hexdigest()
+        parts = self.classes, self.pool.fingerprint(), self.test.fingerprint()
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def make_split(settings: Settings) -> Split:

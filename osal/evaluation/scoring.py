@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from osal.conventions import UNKNOWN, Array
+from osal.evaluation.benchmarks import Benchmark
 from osal.evaluation.calibration import Calibration, calibration_error
-from osal.evaluation.metrics import METRICS, Metrics, detection_errors, scood_metrics
+from osal.evaluation.metrics import METRICS, Metrics, auroc, detection_errors, fpr95, scood_metrics
 from osal.models.seen import Seen
 
 COLUMNS = (
     *("detector", "protocol", "dataset", *METRICS, "detection_error", "min_detection_error"),
-    *("open_accuracy", "known_accepted", "unknown_rejected", "ece", "mmd", "sets"),
+    *("open_accuracy", "known_accepted", "unknown_rejected", "ece", "unseen_fpr95", "unseen_auroc", "mmd", "sets"),
 )
 
 Row = dict[str, Any]
@@ -27,11 +28,12 @@ class Scored:
     predictions: Array
     confidence: Array
     scores: Array
+    is_unseen: Array
 
     def joined(self, other: "Scored", protocol: str) -> "Scored":
         """By source (`dd`) the other set is all OOD; by content (`sc`) it keeps its known images."""
         labels = other.labels if protocol == "sc" else np.full(len(other.labels), UNKNOWN)
-        theirs = (labels, other.predictions, other.confidence, other.scores)
+        theirs = (labels, other.predictions, other.confidence, other.scores, other.is_unseen)
         return Scored(*(np.concatenate(pair) for pair in zip(vars(self).values(), theirs, strict=True)))
 
     @property
@@ -45,6 +47,8 @@ class Scored:
         metrics["ece"] = calibration_error(self.confidence[is_known], (self.predictions == self.labels)[is_known])
         if len(unknown):
             metrics |= detection_errors(known, unknown)
+        if len(unseen := self.scores[self.is_unseen]):
+            metrics |= {"unseen_fpr95": fpr95(known, unseen), "unseen_auroc": auroc(known, unseen)}
         if threshold is not None:
             decisions = np.where(self.scores >= threshold, self.predictions, UNKNOWN)
             metrics["open_accuracy"] = float((decisions == self.labels).mean())
@@ -53,8 +57,14 @@ class Scored:
         return metrics
 
 
-def score(seen: Seen, labels: Array, scorer: Callable[[Seen], Array], calibration: Calibration) -> Scored:
-    return Scored(labels, seen.predictions, calibration.confidence(seen.logits.cpu().numpy()), scorer(seen))
+def score(
+    benchmark: Benchmark, seen: Mapping[str, Seen], scorer: Callable[[Seen], Array], calibration: Calibration
+) -> dict[str, Scored]:
+    scored = {}
+    for name, each in seen.items():
+        labels, confidence = benchmark.sets[name].labels, calibration.confidence(each.logits.cpu().numpy())
+        scored[name] = Scored(labels, each.predictions, confidence, scorer(each), benchmark.is_unseen(name))
+    return scored
 
 
 def pairings(sets: Mapping[str, Scored], protocol: str) -> dict[str, Scored]:

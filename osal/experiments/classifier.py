@@ -45,7 +45,7 @@ class Classifier:
         settings = Settings.parse(facts["settings"] | {"device": device})
         setup, classes = Setup.of(settings), Classes(facts["classes"], facts["data_classes"])
         frontend = setup.open_frontend()
-        if frontend.weights_digest != facts["encoder_weights"]:
+        if frontend.weights_digest != facts["encoder_weights"][0]:
             raise OsalError(f"the weights of {settings.encoder} are not those that {folder} was trained on")
 
         @cache

@@ -71,11 +71,7 @@ def assess(
     threshold = classifier.calibration.threshold(classifier.setup.settings.accept)
     scored, thresholds, metrics = {}, {}, []
     for label, detector in detectors.items():
-        scorer = detector.fit(classifier.known)
-        scored[label] = {
-            name: scoring.score(seen[name], samples.labels, scorer, classifier.calibration)
-            for name, samples in benchmark.sets.items()
-        }
+        scored[label] = scoring.score(benchmark, seen, detector.fit(classifier.known), classifier.calibration)
         thresholds[label] = threshold if detector == own else None  # it was set on this detector's scale
         metrics += scoring.rows(label, scored[label], thresholds[label], distances)
 
@@ -90,6 +86,13 @@ def assess(
     count = len(benchmark.sets) - 1
     partial = f"The mean is over {count} set{'s' * (count > 1)}; SC-OOD's is over six. " * (0 < count < SCOOD_SET_COUNT)
     return Evaluation(out, metrics, (partial + benchmark.note).strip())
+
+
+def measure(classifier: Classifier, benchmark: Benchmark) -> list[Row]:
+    """The metrics of the run's own detector, without a threshold, files or pictures."""
+    seen = {name: classifier.see(samples, classifier.inputs(samples)) for name, samples in benchmark.sets.items()}
+    scored = scoring.score(benchmark, seen, classifier.setup.detector.fit(classifier.known), classifier.calibration)
+    return list(scoring.rows(str(classifier.setup.settings.detector), scored, None, {}))
 
 
 def _distances_from_first(inputs: Mapping[str, Array]) -> Metrics:

@@ -1,11 +1,10 @@
 """Which known labels calibrate a model: ones kept out of its training, or all by cross-validation."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from osal.conventions import SKIPPED, Array, Generator
+from osal.conventions import Array, Generator
 from osal.data.split import stratified
 from osal.detectors.base import Detector
 from osal.evaluation.calibration import Calibration, fit_temperature
@@ -27,12 +26,6 @@ def held_out(task: Task, share: float, rng: Generator) -> Array:
     return rows
 
 
-def without(task: Task, rows: Array) -> Task:
-    labels = task.labels.copy()
-    labels[rows] = SKIPPED
-    return replace(task, labels=labels, pseudo_labels={})
-
-
 def cross_validation(learner: Learner, task: Task) -> Iterator[tuple[Model, Array]]:
     """Twins of the model, each with the labels that it was not trained on, until those are enough."""
     known = task.rng.permutation(task.known)
@@ -41,7 +34,7 @@ def cross_validation(learner: Learner, task: Task) -> Iterator[tuple[Model, Arra
     folds = np.where(np.bincount(labels, minlength=1)[labels] > 1, (rank_within(labels) + labels) % FOLDS, -1)
     for fold in range(FOLDS):
         if (folds == fold).any() and ((folds >= 0) & (folds < fold)).sum() < ENOUGH:
-            yield learner.fit(without(task, known[folds == fold])), np.sort(known[folds == fold])
+            yield learner.fit(task.without(known[folds == fold])), np.sort(known[folds == fold])
 
 
 def calibrate(

@@ -6,20 +6,19 @@ import numpy as np
 from torch import Tensor
 
 from osal.conventions import UNLABELLED, Array, generator
-from osal.data.split import Split
 from osal.evaluation.benchmarks import Classes
+from osal.evaluation.calibration import Calibration
 from osal.evaluation.metrics import scood_metrics
 from osal.evaluation.scoring import Row
 from osal.experiments import holdout
 from osal.experiments.classifier import Classifier
-from osal.experiments.setup import Setup
+from osal.experiments.memory import Memory, watching_memory
+from osal.experiments.plan import Plan
 from osal.files import write_csv
 from osal.loop import Loop, Pool, Trained
-from osal.models.encoder import Frontend
 from osal.models.model import Model
 from osal.models.seen import Seen
 from osal.store import Store
-from osal.strategies import Strategy
 
 COLUMNS = (
     *("strategy", "learner", "detector", "budget", "known_share", "seed", "round", "queried"),
@@ -28,11 +27,12 @@ COLUMNS = (
 
 
 class Rounds:
-    def __init__(self, setup: Setup, split: Split, frontend: Frontend, strategy: Strategy, store: Store) -> None:
-        self.setup, self.split, self.frontend, self.store = setup, split, frontend, store
-        self.settings = settings = setup.settings
-        pool = Pool(split.pool.ids, split.pool.digests, frontend.inputs(split.pool).to(setup.device))
-        self.test_inputs = frontend.inputs(split.test).to(setup.device)
+    def __init__(self, plan: Plan, store: Store) -> None:
+        setup, split, settings, strategy = plan.setup, plan.split, plan.settings, plan.strategy
+        self.setup, self.split, self.settings, self.frontend, self.store = setup, split, settings, plan.frontend, store
+        pool_inputs = (frontend.inputs(split.pool).to(setup.device) for frontend in plan.frontends)
+        pool = Pool(split.pool.ids, split.pool.digests, *pool_inputs)
+        self.test_inputs = plan.frontend.inputs(split.test).to(setup.device)
         blueprint, querying = setup.blueprint(pool.inputs.shape[1]), settings.rounds > 0
         self.loop = Loop(
             store, pool, split.classes, strategy, setup.learner, blueprint, settings.training, settings.seed, querying
@@ -43,27 +43,43 @@ class Rounds:
 
     def play(self, report: Callable[[Row], None]) -> Model:
         """Do the rounds that the store lacks, and return the last model."""
-        loop = self.loop
         for row in self.store.metrics():
             report(row)
+        with watching_memory() as memory:
+            return self._play(report, memory)
+
+    def _play(self, report: Callable[[Row], None], memory: Memory) -> Model:
+        loop = self.loop
         while True:
-            number, task = loop.round, holdout.without(loop.task("train"), self.held_out)
+            number, task = loop.round, loop.task("train").without(self.held_out)
             trained = loop.train(task)
             if len(self.store.metrics()) == number:
                 self.store.measure(number, self._measure(number, trained, task.known))
                 report(self.store.metrics()[-1])
             self._export()
-            if number >= self.settings.rounds or not len(task.unlabelled):
+            self.store.note(memory=max(self.store.facts().get("memory", 0), memory.peak))
+            if number >= self.last_round or not len(task.unlabelled):
                 return trained.model
-            loop.record(number + 1, self._oracle(loop.propose(trained.model, self.settings.budget, self._assess)))
+            loop.record(number + 1, self._oracle(self.next_batch(trained.model)))
 
-    def conclude(self, model: Model) -> Classifier:
-        """Set the last model's threshold and temperature, and store it ready for use."""
+    @property
+    def last_round(self) -> int:
+        return self.settings.rounds
+
+    def next_batch(self, model: Model) -> list[str]:
+        return self.loop.propose(model, self.settings.budget, self._assess)
+
+    def calibrate(self, model: Model) -> Calibration:
+        """The last model's threshold and temperature."""
         task = self.loop.task("calibrate")
         trials = (
             iter([(model, self.held_out)]) if len(self.held_out) else holdout.cross_validation(self.loop.learner, task)
         )
-        calibration = holdout.calibrate(trials, task.known, self._see, self.setup.detector)
+        return holdout.calibrate(trials, task.known, self._see, self.setup.detector)
+
+    def conclude(self, model: Model, calibration: Calibration) -> Classifier:
+        """Store the last model ready for use."""
+        task = self.loop.task()
         rows, classes = np.setdiff1d(task.known, self.held_out), Classes(self.split.classes, self.split.data_classes)
         classifier = Classifier(
             self.setup, classes, self._see(model, rows), calibration, task.inputs.shape[1], lambda: self.split

@@ -20,6 +20,7 @@ from osal.evaluation.benchmarks import locate_benchmark
 from osal.learners.task import Learner
 from osal.models.blueprint import Blueprint, pick_device
 from osal.models.encoder import Encoder, Frontend, find_encoder, locate_encoder
+from osal.models.pretrained import Pretrained
 from osal.registry import Need
 
 
@@ -42,7 +43,8 @@ class Setup:
 
     @property
     def provides(self) -> Set[Need]:
-        return {*self.encoder.provides, *self.learner.provides, *([Need.HIDDEN_LAYER] if self.settings.neck else [])}
+        optional = {Need.HIDDEN_LAYER: self.settings.neck, Need.FROZEN_FEATURES: self.settings.aux_encoder}
+        return {*self.encoder.provides, *self.learner.provides, *(need for need, given in optional.items() if given)}
 
     def method(self, kind: registry.Kind, choice: Any) -> Any:
         """A strategy or a detector, if the model has what it needs."""
@@ -60,6 +62,14 @@ class Setup:
 
     def open_frontend(self) -> Frontend:
         return self.encoder.open(self.settings.image_size or 0, self.settings.source_size or 0, self.device)
+
+    def open_aux_frontend(self) -> Frontend | None:
+        if not self.settings.aux_encoder:
+            return None
+        encoder, source_size = find_encoder(self.settings.aux_encoder), self.settings.source_size or 0
+        if not isinstance(encoder, Pretrained) or Need.PIXELS not in self.provides:
+            raise OsalError(f"aux_encoder = {self.settings.aux_encoder}: it takes a pretrained encoder, and images")
+        return encoder.open(encoder.default_size(source_size), source_size, self.device)
 
 
 def check_names(settings: Settings) -> None:
@@ -91,6 +101,7 @@ def resolve(settings: Settings, pool: Samples) -> Settings:
         "data": readers.locate(settings.data),
         "unlabeled": settings.unlabeled and readers.locate(settings.unlabeled),
         "encoder": locate_encoder(name),
+        "aux_encoder": settings.aux_encoder and locate_encoder(settings.aux_encoder),
         "source_size": source_size,
         "image_size": settings.image_size or encoder.default_size(source_size or 0),
         "neck": (encoder.neck if wants_neck else 0) if settings.neck is None else settings.neck,

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from osal.learners.plain import Plain
 from osal.learners.task import Learner, Task
-from osal.learners.trainer import Step, Trainer
+from osal.learners.trainer import Step, Trainer, mean
 from osal.models.blueprint import Blueprint
 from osal.models.model import Model
 from osal.registry import Need
@@ -57,7 +57,7 @@ class Proser(Learner):
         extended = torch.cat([model.classifier(features), model.heads["dummies"](features).amax(1, keepdim=True)], 1)
         of_whole, of_mixed = extended.tensor_split([len(labels)])
         runner_up = _unknown_loss(of_whole.scatter(1, labels[:, None], -math.inf)).mean()
-        between = (differ * _unknown_loss(of_mixed)).sum() / differ.sum().clamp(min=1)
+        between = mean(_unknown_loss(of_mixed), differ)
         return trainer.cross_entropy(of_whole, labels) + self.beta * runner_up + self.gamma * between
 
 

@@ -1,16 +1,18 @@
 """What a learner is given, and what it must do."""
 
 from abc import abstractmethod
-from collections.abc import Set
-from dataclasses import dataclass, field
+from collections.abc import Callable, Set
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from osal.config import Training
-from osal.conventions import UNKNOWN, UNLABELLED, Array, Generator
+from osal.conventions import SKIPPED, UNKNOWN, UNLABELLED, Array, Generator, read_only
 from osal.models.blueprint import Blueprint
 from osal.models.model import Model, initialise
 from osal.registry import Method, Need
@@ -27,6 +29,7 @@ class Task:
     training: Training
     rng: Generator
     querying: bool = True  # the unlabelled images are a pool to query, not an auxiliary set
+    aux_inputs: Tensor | None = None  # embeddings from the auxiliary encoder
     pseudo_labels: dict[int, int] = field(default_factory=dict)  # a learner reports those that it trained on
 
     @property
@@ -40,6 +43,33 @@ class Task:
     @property
     def unlabelled(self) -> Array:
         return np.flatnonzero(self.labels == UNLABELLED)
+
+    @property
+    def answered(self) -> Array:
+        return np.flatnonzero(self.labels >= UNKNOWN)
+
+    @cached_property
+    def frozen(self) -> Array:
+        """A frozen encoder's features, centred and of length 1, for a method that declares that need."""
+        embeddings = self.inputs if self.aux_inputs is None else self.aux_inputs
+        return read_only(functional.normalize(embeddings - embeddings.mean(0)).cpu().numpy())
+
+    def without(self, rows: Array) -> "Task":
+        """The same task, with these answers held out."""
+        labels = self.labels.copy()
+        labels[rows] = SKIPPED
+        return replace(self, labels=labels, pseudo_labels={})
+
+    def with_unknown_class(self) -> "Task":
+        """The same task, with "unknown" as one more class once it has been an answer."""
+        labels = np.where(self.labels == UNKNOWN, self.n_classes, self.labels)
+        return replace(self, labels=labels, n_classes=self.n_classes + bool(len(self.unknown)))
+
+    def new_model(self, **heads: Callable[[int], nn.Module]) -> Model:
+        """A started model with a hidden layer, and further heads made for that layer's width."""
+        model = self.blueprint.with_hidden_layer().build(self.n_classes)
+        model.heads.update({name: head(model.width) for name, head in heads.items()})
+        return self.start(model)
 
     def tensor(self, array: Array) -> Tensor:
         return torch.tensor(array, device=self.inputs.device, dtype=torch.float32 if array.dtype.kind == "f" else None)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,18 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from osal.config import Training
 from osal.conventions import Array
 from osal.data.augment import augment
 from osal.errors import OsalError
 from osal.learners.task import Task, balancing_weights
 from osal.models.model import torch_generator
 from osal.progress import track
-
-SCHEDULES = {
-    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
-    "constant": lambda progress: 1.0,
-    "halving": lambda progress: 0.5 ** int(progress / 0.3),  # every 60 of 200 epochs, as in EAOA
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +37,14 @@ class Step(Batch):
 
 
 class Trainer:
-    """Yields augmented labelled batches; the objective answers each with `descend(loss)`.
-
-    It trains on the rows whose `labels` are classes: by default the task's known images.
-    """
+    """Yields augmented labelled batches; the objective answers each with `descend(loss)`."""
 
     def __init__(
-        self, network: nn.Module, task: Task, labels: Array | None = None, undecayed: Iterable[nn.Parameter] = ()
+        self, network: nn.Module, task: Task, *, balanced: bool = True, undecayed: Iterable[nn.Parameter] = ()
     ) -> None:
         self.network, self.task, self.training = network, task, task.training
-        labels = task.labels if labels is None else labels
-        self.rows, self.labels = np.flatnonzero(labels >= 0), task.tensor(labels)
-        self.class_weights = task.tensor(balancing_weights(labels[self.rows], task.n_classes + 1))
+        self.rows, self.labels = task.known, task.tensor(task.labels)
+        self.class_weights = task.tensor(balancing_weights(task.labels[self.rows], task.n_classes) ** int(balanced))
         epoch_steps = math.ceil(len(self.rows) / self.training.batch_size)
         self.steps = max(self.training.epochs * epoch_steps, self.training.min_steps)
         self.source = torch_generator(task.rng, task.inputs.device)
@@ -64,7 +55,7 @@ class Trainer:
         batches = self.stream(self.rows)
         for index in track(range(self.steps), "Training"):
             for group in self.optimizer.param_groups:
-                group["lr"] = self.training.lr * SCHEDULES[self.training.schedule](index / self.steps)
+                group["lr"] = learning_rate(self.training, index / self.steps)
             batch = next(batches)
             starts_epoch = index * self.training.epochs % self.steps < self.training.epochs
             yield Step(batch.rows, batch.inputs, self.labels[batch.rows], index / self.steps, starts_epoch)
@@ -83,7 +74,7 @@ class Trainer:
             for chosen in self.task.tensor(order[: len(order) // size * size]).split(size):
                 yield Batch(chosen, augment(self.task.inputs[chosen], self.training, self.source))
 
-    def classify(self, model: nn.Module) -> None:
+    def classify(self, model: Callable[[Tensor], Tensor]) -> None:
         """The whole loop, for the plain objective."""
         for step in self:
             self.descend(self.cross_entropy(model(step.inputs), step.labels))
@@ -94,7 +85,7 @@ class Trainer:
     def balanced(self, losses: Tensor, labels: Tensor) -> Tensor:
         """The mean over images with a class, with classes counting alike, since queried labels are lopsided."""
         weights = self.class_weights[labels.clamp(min=0)] * (labels >= 0)
-        return (weights * losses).sum() / weights.sum()
+        return (weights * losses).sum() / weights.sum().clamp(min=1e-12)
 
     def descend(self, loss: Tensor) -> None:
         self.optimizer.zero_grad()
@@ -111,3 +102,18 @@ class Trainer:
         if self.training.optimizer == "sgd":
             return torch.optim.SGD(groups, lr, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)
         return torch.optim.AdamW(groups, lr, weight_decay=decay, fused=True)
+
+
+def learning_rate(training: Training, progress: float) -> float:
+    factors = {
+        "cosine": (1 + math.cos(math.pi * progress)) / 2,
+        "constant": 1.0,
+        "halving": 0.5 ** int(progress / training.halve_every),
+        "steps": 0.1 ** ((progress >= 0.5) + (progress >= 0.75)),
+    }
+    return training.lr * factors[training.schedule]
+
+
+def mean(losses: Tensor, mask: Tensor) -> Tensor:
+    """The mean over part of a batch, and 0 where that part is empty."""
+    return (losses * mask).sum() / mask.sum().clamp(min=1)

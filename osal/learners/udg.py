@@ -12,7 +12,7 @@ from osal.conventions import UNKNOWN, UNLABELLED, Array
 from osal.learners.grouping import Groups
 from osal.learners.oe import uniform_loss
 from osal.learners.task import Learner, Task
-from osal.learners.trainer import Trainer
+from osal.learners.trainer import Trainer, mean
 from osal.models.model import Model
 from osal.registry import Need
 
@@ -75,8 +75,7 @@ class Udg(Learner):
         task.pseudo_labels.update(zip(admitted.tolist(), labels[admitted].tolist(), strict=True))
 
     def loss(self, logits: Tensor, labels: Tensor, outlier_weights: Tensor, trainer: Trainer) -> Tensor:
-        is_outlier = labels < 0
-        exposure = (is_outlier * outlier_weights * uniform_loss(logits)).sum() / is_outlier.sum().clamp(min=1)
+        exposure = mean(outlier_weights * uniform_loss(logits), labels < 0)
         return trainer.cross_entropy(logits, labels) + self.weight * exposure
 
     def filter_groups(self, groups: Groups, labels: Array, n_classes: int) -> tuple[Array, Array]:

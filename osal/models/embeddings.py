@@ -5,12 +5,13 @@ from torch import Tensor
 from osal.data.samples import Samples
 from osal.errors import OsalError
 from osal.models.encoder import Frontend, Frozen
+from osal.registry import Need
 
 
 class Embeddings(Frozen):
     """No network: the data already holds embeddings. The default for such data."""
 
-    provides = frozenset()
+    provides = frozenset({Need.FROZEN_FEATURES})
 
     def default_size(self, source_size: int) -> None:
         return None

@@ -27,6 +27,9 @@ class Frontend(ABC):
     @abstractmethod
     def inputs(self, samples: Samples) -> Tensor: ...
 
+    def prepare(self, samples: Samples) -> None:  # noqa: B027
+        """Do now the part of `inputs` that other processes can share."""
+
     def pixels(self, samples: Samples) -> Tensor:
         if samples.embedded:
             raise OsalError("this encoder takes images, and the data holds embeddings")

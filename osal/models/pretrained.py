@@ -17,7 +17,7 @@ from osal.registry import Need
 class Pretrained(Frozen):
     """Any timm model, frozen. Give its name, `hf-hub:OWNER/NAME` or a folder as the encoder."""
 
-    provides = frozenset({Need.PIXELS})
+    provides = frozenset({Need.PIXELS, Need.FROZEN_FEATURES})
 
     model: str
 
@@ -47,6 +47,9 @@ class Embedder(Frontend):
 
     def inputs(self, samples: Samples) -> Tensor:
         return torch.from_numpy(cached_embeddings(samples, self.recipe, self._embed))
+
+    def prepare(self, samples: Samples) -> None:
+        self.inputs(samples)
 
     def from_pixels(self, pixels: Tensor) -> Tensor:
         embeddings: Tensor = self.network((pixels - self.mean) / self.std)

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
@@ -11,26 +13,45 @@ class CifarResNet18(Trainable):
     `width=16` is the quarter-width network in the code of EOAL and EAOA.
     """
 
+    blocks: ClassVar[tuple[int, ...]] = (2, 2, 2, 2)
+    expansion: ClassVar[int] = 1
+
     width: PositiveInt = 64
 
+    def branch(self, inputs: int, outputs: int, stride: int) -> list[nn.Module]:
+        return [*_normalised(inputs, outputs, 3, stride), nn.ReLU(), *_normalised(outputs, outputs, 3, 1)]
+
+    def block(self, inputs: int, outputs: int, stride: int) -> nn.Module:
+        shortcut = _normalised(inputs, outputs, 1, stride) if stride > 1 or inputs != outputs else []
+        return Block(nn.Sequential(*self.branch(inputs, outputs, stride)), nn.Sequential(*shortcut))
+
     def backbone(self, input_width: int) -> Backbone:
-        widths = [self.width * factor for factor in (1, 1, 2, 4, 8)]
+        widths = [self.width, *(self.width * self.expansion * factor for factor in (1, 2, 4, 8))]
         stages = [
-            nn.Sequential(Block(inputs, outputs, stride), Block(outputs, outputs, 1))
-            for inputs, outputs, stride in zip(widths, widths[1:], (1, 2, 2, 2), strict=False)
+            nn.Sequential(self.block(inputs, outputs, stride), *(self.block(outputs, outputs, 1) for _ in range(n - 1)))
+            for inputs, outputs, stride, n in zip(widths, widths[1:], (1, 2, 2, 2), self.blocks, strict=False)
         ]
         early = nn.Sequential(Standardise(), *_normalised(3, self.width, 3, 1), nn.ReLU(), *stages[:2])
         late = nn.Sequential(*stages[2:], nn.AdaptiveAvgPool2d(1), nn.Flatten())
         return Backbone(early, late, widths[-1])
 
 
+class CifarResNet50(CifarResNet18):
+    """ResNet-50 with the same stem, trained from pixels. `width=16` is the network in E2OAL's code."""
+
+    blocks = (3, 4, 6, 3)
+    expansion = 4
+
+    def branch(self, inputs: int, outputs: int, stride: int) -> list[nn.Module]:
+        narrow = outputs // self.expansion
+        squeeze = [*_normalised(inputs, narrow, 1, 1), nn.ReLU(), *_normalised(narrow, narrow, 3, stride), nn.ReLU()]
+        return [*squeeze, *_normalised(narrow, outputs, 1, 1)]
+
+
 class Block(nn.Module):
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+    def __init__(self, branch: nn.Module, shortcut: nn.Module) -> None:
         super().__init__()
-        self.branch = nn.Sequential(
-            *_normalised(inputs, outputs, 3, stride), nn.ReLU(), *_normalised(outputs, outputs, 3, 1)
-        )
-        self.shortcut = nn.Sequential(*_normalised(inputs, outputs, 1, stride)) if stride > 1 else nn.Identity()
+        self.branch, self.shortcut = branch, shortcut
 
     def forward(self, maps: Tensor) -> Tensor:
         return nn.functional.relu(self.branch(maps) + self.shortcut(maps))

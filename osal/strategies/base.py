@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from osal.strategies.view import View
 
 
 class Strategy(Method):
+    adapted: ClassVar[bool] = False  # it departs from its paper, which tables mark
+    cold_start: ClassVar[bool] = False  # it can choose before any known label; else that batch is random
+
     filter: bool = False
 
     @abstractmethod
@@ -19,10 +23,12 @@ class Strategy(Method):
         """Exactly `view.budget` different positions from `view.candidates`."""
 
     def propose(self, view: View) -> Array:
-        """`select`, kept out of the pure unknown clusters if the filter is on."""
-        if not self.filter:
-            return self.select(view)
+        if not (self.cold_start or len(view.task.known)):
+            return view.at_random()
+        return self.select(self.narrow(view) if self.filter else view)
+
+    def narrow(self, view: View) -> View:
+        """The view without the candidates in pure unknown clusters, unless they are needed to fill the batch."""
         barred = ClusterFilter().verdicts(view).unknown[view.candidates]
-        # Where too few candidates are left, barred ones make up the number.
         ranked = view.candidates[np.argsort(barred, kind="stable")]
-        return self.select(replace(view, candidates=np.sort(ranked[: max(view.budget, (~barred).sum())])))
+        return replace(view, candidates=np.sort(ranked[: max(view.budget, (~barred).sum())]))

@@ -6,7 +6,7 @@ from osal.conventions import Array, Generator
 from osal.neighbors import kmeans
 
 
-def highest(scores: Array, among: Array, count: int) -> Array:
+def highest(scores: Array, among: Array, count: int | None = None) -> Array:
     """The positions with the highest scores, best first. Ties follow the pool's shuffled order."""
     best: Array = among[np.argsort(-scores[among], kind="stable")[:count]]
     return best
@@ -33,13 +33,25 @@ def spread(ranked: Array, features: Array, count: int, rng: Generator) -> Array:
     return take_turns(ranked, kmeans(features[ranked], count, rng).assignment, count)
 
 
+def best_of_each(ranked: Array, groups: Array, count: int) -> Array:
+    """Each group's first `count`, in their order. `groups` has a row for each position in the pool."""
+    kept: Array = ranked[rank_within(groups[ranked]) < count]
+    return kept
+
+
+def central(among: Array, features: Array, count: int, rng: Generator) -> Array:
+    """Cluster into `count` groups and take the image nearest to each centre."""
+    clustering = kmeans(features[among], count, rng, per_centre=100)
+    order = np.argsort(clustering.distances, kind="stable")
+    return take_turns(among[order], clustering.assignment[order], count)
+
+
+def topped_up(batch: Array, reserve: Array, count: int) -> Array:
+    """A batch cut to `count`, or filled up from the front of the reserve."""
+    return np.concatenate([batch, reserve[~np.isin(reserve, batch)]])[:count]
+
+
 def share_out(budget: int, share: float, first: int, second: int) -> tuple[int, int]:
     """Give `share` of the budget to the second of two sides of these sizes; a short side is filled from the other."""
     to_second = min(max(round(share * budget), budget - first), second)
     return budget - to_second, to_second
-
-
-def percentiles(values: Array) -> Array:
-    """Ranks between 0 and 1; equal values share one."""
-    ordered = np.sort(values)
-    return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / (2 * len(values))

@@ -28,7 +28,7 @@ class ClusterFilter(Options):
 
     clusters: PositiveInt | None = None
     purity: Share = 0.8
-    evidence: PositiveInt = 2
+    evidence: PositiveInt = 1
     dimensions: PositiveInt = 128
 
     def verdicts(self, view: View) -> Verdicts:

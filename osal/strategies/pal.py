@@ -5,9 +5,10 @@ from osal.config import Share
 from osal.conventions import Array
 from osal.models.heads import OneVsAll
 from osal.strategies import Strategy, View, highest, spread
-from osal.strategies.batches import percentiles, share_out, take_turns
+from osal.strategies.batches import share_out, take_turns
 from osal.strategies.cluster_filter import ClusterFilter
 from osal.strategies.pal_detector import Judgement, PalDetector
+from osal.strategies.scores import percentiles
 
 
 class Pal(Strategy, PalDetector, ClusterFilter):
@@ -22,17 +23,17 @@ class Pal(Strategy, PalDetector, ClusterFilter):
     filter, and a first round that takes the half of the pool that looks most known as its known side.
     """
 
+    adapted = True
+
     filter: bool = True
     unknown_share: Share = 0.05
     weight: NonNegativeFloat = 0.25
     shortlist: PositiveInt = 3
 
-    def propose(self, view: View) -> Array:
-        return self.select(view)  # which applies the filter itself, to both sides
+    def narrow(self, view: View) -> View:
+        return view  # the filter decides between the two sides instead
 
     def select(self, view: View) -> Array:
-        if not len(view.task.known):
-            return view.rng.choice(view.candidates, view.budget, replace=False)
         detector = self.fit(view.task)
         view.disclose(detector.knownness)
         judged = detector.judge(view.task.inputs)
@@ -46,7 +47,7 @@ class Pal(Strategy, PalDetector, ClusterFilter):
         known_side, unknown_side = view.divide(looks_known)
         n_known, n_unknown = share_out(view.budget, self.unknown_share, len(known_side), len(unknown_side))
 
-        ranked = highest(scores, known_side, len(known_side))
+        ranked = highest(scores, known_side)
         shortlist = take_turns(ranked, judged.predicted[ranked], self.shortlist * n_known)
         knowns = spread(shortlist, view.features, n_known, view.rng)
         # A pure unknown cluster has nothing left to teach, so its members come last.

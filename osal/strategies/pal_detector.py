@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -12,7 +11,7 @@ from torch.func import functional_call, grad
 from torch.nn import functional
 
 from osal.config import Options
-from osal.conventions import UNKNOWN, Array
+from osal.conventions import Array
 from osal.learners.task import Task
 from osal.learners.trainer import Trainer
 from osal.models.heads import OneVsAll
@@ -45,7 +44,6 @@ class Problem:
 
     encoded: Tensor
     labels: Tensor
-    label_weights: Tensor
     ramp: float
 
     def inner(self, top: Callable[[Tensor], tuple[Tensor, Tensor]], weigh: Callable[[Tensor], Tensor]) -> Tensor:
@@ -71,8 +69,7 @@ class Problem:
         return self.outer(at({name: now[name] - rate * slope[name] for name in now}))
 
     def _supervised(self, logits: Tensor, ova: Tensor) -> Tensor:
-        losses = functional.cross_entropy(logits, self.labels, reduction="none") + OneVsAll.loss(ova, self.labels)
-        return (self.label_weights * losses).sum() / self.label_weights.sum()
+        return functional.cross_entropy(logits, self.labels) + OneVsAll.loss(ova, self.labels).mean()
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +109,6 @@ class PalDetector(Options):
     """C one-vs-all heads, and one more once unknowns have been queried."""
 
     meta: bool = True
-    balanced: bool = True
     meta_every: PositiveInt = 4
     meta_lr: PositiveFloat = 1e-3
     look_ahead_lr: PositiveFloat = 0.1
@@ -120,26 +116,24 @@ class PalDetector(Options):
     pool_ratio: PositiveInt = 1
 
     def fit(self, task: Task) -> TrainedDetector:
-        n_outputs = task.n_classes + bool(len(task.unknown))
-        model = task.blueprint.with_hidden_layer().build(n_outputs)
-        model.heads["ova"] = OneVsAll(model.width, n_outputs)
-        top, net = Top(task.start(model)), weight_net(n_outputs, self.hidden).to(model.device)
+        open_task = task.with_unknown_class()
+        model = open_task.new_model(ova=lambda width: OneVsAll(width, open_task.n_classes))
+        top, net = Top(model), weight_net(open_task.n_classes, self.hidden).to(model.device)
         initialise(net, task.rng)
         weigh = net if self.meta else _uniform
         meta_optimizer = torch.optim.Adam(net.parameters(), self.meta_lr, eps=1e-12, fused=True)
 
-        trainer = Trainer(model, task, np.where(task.labels == UNKNOWN, task.n_classes, task.labels))
+        trainer = Trainer(model, open_task, balanced=False)
         pool = trainer.stream(task.unlabelled, self.pool_ratio)
         for index, step in enumerate(trainer):
             encoded = model.backbone(step.joined(next(pool)))
-            label_weights = trainer.class_weights[step.labels] ** int(self.balanced)
             ramp = math.exp(-5 * (1 - step.progress) ** 2)
             if self.meta and index % self.meta_every == 0:
                 meta_optimizer.zero_grad()
-                problem = Problem(encoded.detach(), step.labels, label_weights, ramp)
+                problem = Problem(encoded.detach(), step.labels, ramp)
                 problem.look_ahead(top, net, self.look_ahead_lr).backward()
                 meta_optimizer.step()
-            trainer.descend(Problem(encoded, step.labels, label_weights, ramp).inner(top, torch.no_grad()(weigh)))
+            trainer.descend(Problem(encoded, step.labels, ramp).inner(top, torch.no_grad()(weigh)))
         return TrainedDetector(model, weigh, task.n_classes)
 
 

@@ -22,16 +22,15 @@ class PalPaper(Strategy, PalDetector):
     whole, without augmentation; the detector's losses are those in docs/pal.md.
     """
 
+    adapted = True
+
     mu: NonNegativeFloat = 0.6
     unknown_share: Share = 50 / 1500
     first_share: Share = 300 / 1500
-    balanced: bool = False
     hidden: PositiveInt = 512
     pool_ratio: PositiveInt = 2
 
     def select(self, view: View) -> Array:
-        if not len(view.task.known):
-            return view.rng.choice(view.candidates, view.budget, replace=False)
         detector = self.fit(view.task)
         view.disclose(detector.knownness)
         judged = detector.judge(view.task.inputs)
@@ -40,10 +39,7 @@ class PalPaper(Strategy, PalDetector):
         scores = judged.weights + self.mu * np.where(judged.is_unknown, 1 - s, s)
 
         if not len(view.task.unknown):
-            ranked, n_highest = (
-                highest(scores, view.candidates, len(view.candidates)),
-                round(self.first_share * view.budget),
-            )
+            ranked, n_highest = highest(scores, view.candidates), round(self.first_share * view.budget)
             return np.concatenate([ranked[:n_highest], ranked[::-1][: view.budget - n_highest]])
         known_side, unknown_side = view.divide(~judged.is_unknown)
         n_known, n_unknown = share_out(view.budget, self.unknown_share, len(known_side), len(unknown_side))

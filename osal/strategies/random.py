@@ -6,4 +6,4 @@ class Random(Strategy):
     """A uniform sample of the pool: the baseline to beat."""
 
     def select(self, view: View) -> Array:
-        return view.rng.choice(view.candidates, view.budget, replace=False)
+        return view.at_random()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from osal.conventions import Array, Generator, read_only
@@ -26,6 +27,7 @@ class View:
     budget: int
     round: int
     state: dict[str, Any]
+    last_batch: Array = field(default_factory=lambda: np.empty(0, np.int64))
     detectors: list[Callable[[Tensor], Tensor]] = field(default_factory=list)
 
     @property
@@ -53,6 +55,15 @@ class View:
     def probabilities(self) -> Array:
         """The classifier's softmax over the known classes."""
         return read_only(self.outputs.logits.cpu().double().softmax(1).numpy())
+
+    @property
+    def last_precision(self) -> float | None:
+        """The known share of the last round's answers; None in the first round."""
+        return float((self.labels[self.last_batch] >= 0).mean()) if len(self.last_batch) else None
+
+    def at_random(self) -> Array:
+        """A random batch."""
+        return self.rng.choice(self.candidates, self.budget, replace=False)
 
     def divide(self, mask: Array) -> tuple[Array, Array]:
         """The candidates inside and outside a mask over the pool."""

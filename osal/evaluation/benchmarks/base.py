@@ -1,6 +1,6 @@
 """What every kind of benchmark is read into."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,10 +26,26 @@ class Classes:
 
 @dataclass(frozen=True, eq=False)
 class Benchmark:
-    """Test sets by name, the known one first. Labels go by content, and are positions among the known classes."""
+    """Test sets by name, the known one first. Labels go by content, and are positions among the known classes.
+
+    `pooled` holds, by set, the ids of unknown images whose class the training data has.
+    """
 
     sets: dict[str, Samples]
     note: str = ""
+    pooled: dict[str, set[str]] = field(default_factory=dict)
+
+    def seen_by(self, classes: Classes) -> "Benchmark":
+        """Renumber a benchmark that was read with the data's labels."""
+        sets = {name: each.labelled(classes.to_known(each.labels)) for name, each in self.sets.items()}
+        pooled = {name: set(each.ids[(each.labels >= 0) & (sets[name].labels < 0)]) for name, each in self.sets.items()}
+        return Benchmark(sets, self.note, pooled)
+
+    def is_unseen(self, name: str) -> Array:
+        """Which of a set's images are of nothing that the training data shows."""
+        samples, pooled = self.sets[name], self.pooled.get(name, set())
+        is_other_set = name != next(iter(self.sets))
+        return (samples.labels < 0) & np.array([is_other_set and each not in pooled for each in samples.ids])
 
     def sampled(self, count: int) -> "Benchmark":
         """At most `count` images of each set, the same for every run with these classes."""

@@ -26,7 +26,7 @@ def glyph_benchmark(classes: Classes) -> Benchmark:
         "stripes": Samples.from_rows(_stripes(1000, rng), unknown),
         "noise": Samples.from_rows(photograph(torch.from_numpy(rng.random((1000, 1, SIZE, SIZE))), rng), unknown),
     }
-    return Benchmark({name: each.labelled(classes.to_known(each.labels)) for name, each in sets.items()}, "Synthetic.")
+    return Benchmark(sets, "Synthetic.")
 
 
 def _stripes(count: int, rng: Generator) -> Array:

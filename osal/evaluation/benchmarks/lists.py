@@ -24,12 +24,12 @@ def read_lists(folder: Path, classes: Classes) -> Benchmark:
         raise OsalError(f"{found['mean']}: a set cannot be called mean, which is a row of the results")
     known = read_list(found.pop(known_name))
     _require_same_classes(known, classes)
-    sets = {known_name: known.samples.labelled(classes.to_known(known.samples.labels))}
+    sets = {known_name: known.samples}
     for name in [*(name for name in SCOOD_SETS if name in found), *sorted(found.keys() - SCOOD_SETS)]:
         listed = read_list(found[name])
         listed.require_classes(listed.content_labels, len(classes.data))
         # A line without an sc_label is OpenOOD's, whose other sets hold no known image.
-        sets[name] = listed.samples.labelled(classes.to_known(np.maximum(listed.content_labels, UNKNOWN)))
+        sets[name] = listed.samples.labelled(np.maximum(listed.content_labels, UNKNOWN))
     absent = [f"test_{name}.txt" for name in SCOOD_SETS if name not in sets]
     is_partial = folder.name in ("benchmark_cifar10", "benchmark_cifar100") and absent
     return Benchmark(sets, f"Missing from {folder.name}: {', '.join(absent)}." if is_partial else "")

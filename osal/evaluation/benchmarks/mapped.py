@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from osal.conventions import UNKNOWN
 from osal.data.readers.folders import image_names
 from osal.data.samples import Samples
@@ -20,7 +18,7 @@ def read_mapped(path: Path, classes: Classes) -> Benchmark:
         raise OsalError(f"{path} needs `known`, the folder of known test images, and `sets`")
     keys = {key: key for key in content}
     sets = {"known": file.read_set(keys["known"], content["known"])}
-    if not (sets["known"].labels >= 0).any():
+    if not (classes.to_known(sets["known"].labels) >= 0).any():
         raise file.error(keys["known"], "no folder in it is named after, or mapped to, a known class")
     for name, description in file.mapping(content["sets"], keys["sets"]).items():
         if name in ("known", "mean"):
@@ -31,7 +29,7 @@ def read_mapped(path: Path, classes: Classes) -> Benchmark:
 
 class _MapFile:
     def __init__(self, path: Path, classes: Classes) -> None:
-        self.path, self.classes = path, classes
+        self.path = path
         self.label_of = {name: label for label, name in enumerate(classes.data)} | {"unknown": UNKNOWN}
 
     def read_set(self, name: str, description: Any) -> Samples:
@@ -49,7 +47,7 @@ class _MapFile:
         by_image = self._labels(self.mapping(description.get("images", {}), name, "image", images))
         by_folder = self.label_of | by_folder
         labels = [by_image.get(image, by_folder.get(folder, UNKNOWN)) for image, folder in folder_of.items()]
-        return Samples.from_files(root, images, self.classes.to_known(np.array(labels)).tolist())
+        return Samples.from_files(root, images, labels)
 
     def mapping(self, value: Any, owner: str | None, what: str = "", valid: list[str] | None = None) -> dict[str, Any]:
         if not isinstance(value, dict):

@@ -1,0 +1,38 @@
+"""What `osal compare` and `osal report` print."""
+
+from pathlib import Path
+
+from osal.cli.display import percent, say
+from osal.comparison import tables
+from osal.comparison.cell import Cell
+from osal.comparison.comparing import CellObserver
+from osal.comparison.record import Record
+from osal.comparison.reporting import PAGE, Report
+
+
+class CellPrinter(CellObserver):
+    def planned(self, folder: Path, total: int, missing: int) -> None:
+        self.done, self.total = total - missing, total
+        say(f"{total} cells in {folder}: {self.done} up to date, {missing} to run")
+
+    def finished(self, cell: Cell, outcome: Record | str) -> None:
+        self.done += 1
+        if isinstance(outcome, str):
+            say(f"[{self.done}/{self.total}] {cell}: FAILED: {outcome}", style="red")
+        else:
+            say(f"[{self.done}/{self.total}] {cell}: accuracy {percent(outcome.rounds[-1]['accuracy'])}")
+
+
+def show_report(report: Report) -> None:
+    for standings in report.standings:
+        table = tables.ranking(standings)
+        widths = [max(map(len, column)) for column in zip(table.headings, *table.rows, strict=True)]
+        say("")
+        for name, *cells in (table.headings, *table.rows):
+            line = name.ljust(widths[0]) + "".join(map(str.rjust, cells, (width + 2 for width in widths[1:])))
+            say(line, style="bold" if name == table.headings[0] else None)
+        say(table.caption, style="dim")
+        say(standings.verdict, style="bold")
+    for cell, reason in report.failures.items():
+        say(f"Failed: {cell}: {reason}", style="red")
+    say(f"\nSaved in {report.folder}; open {report.folder / PAGE}")

@@ -1,0 +1,1 @@
+"""Comparing strategies: a grid of runs, paired statistics, and a report."""

@@ -1,0 +1,57 @@
+"""A run that is ready to start. Making a plan checks all that can be checked quickly."""
+
+import platform
+from functools import cached_property
+from importlib import metadata
+from typing import Any
+
+from osal.config import Settings
+from osal.data.split import Split
+from osal.evaluation.benchmarks import Benchmark, Classes, read_benchmark
+from osal.experiments.setup import Setup
+from osal.strategies import Strategy
+
+LIBRARIES = ("osal", "torch", "torchvision", "timm", "numpy", "pillow", "matplotlib", "faiss-cpu", "faiss-gpu")
+
+
+class Plan:
+    def __init__(self, settings: Settings, split: Split) -> None:
+        self.settings, self.split, self.setup = settings, split, Setup.of(settings)
+        self.strategy: Strategy = self.setup.method("strategy", settings.strategy)
+        self.detector, self.test, self.benchmark = self.setup.detector, Benchmark({settings.eval: split.test}), None
+        if settings.benchmark not in (None, "none"):
+            self.benchmark = read_benchmark(str(settings.benchmark), Classes(split.classes, split.data_classes))
+            for name, samples in self.benchmark.sets.items():
+                samples.require_like(split.pool, f"the benchmark's set {name}")
+        self.frontend, aux_frontend = self.setup.open_frontend(), self.setup.open_aux_frontend()
+        self.frontends = [self.frontend, *([aux_frontend] if aux_frontend else [])]
+
+    def identity(self) -> dict[str, Any]:
+        """What must be the same when a run is resumed."""
+        return {
+            "classes": self.split.classes,
+            "data_classes": self.split.data_classes,
+            "data": self._data,
+            "encoder_weights": [frontend.weights_digest for frontend in self.frontends],
+        }
+
+    def facts(self) -> dict[str, Any]:
+        """What a store starts with."""
+        versions = {name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)}
+        return self.identity() | {
+            "settings": self.settings.model_dump(),
+            "versions": {"python": platform.python_version(), **versions},
+            "hardware": f"{platform.system()} {platform.machine()}, {self.setup.device}",
+            "adapted": self.strategy.adapted,
+        }
+
+    def prepare(self) -> None:
+        """Embed everything that the run will need."""
+        for frontend in self.frontends:
+            frontend.prepare(self.split.pool)
+        for samples in (self.split.test, *(self.benchmark.sets.values() if self.benchmark else ())):
+            self.frontend.prepare(samples)
+
+    @cached_property
+    def _data(self) -> str:
+        return self.split.fingerprint()

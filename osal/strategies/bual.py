@@ -1,0 +1,67 @@
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from scipy.special import entr
+from torch import Tensor, nn
+
+from osal.conventions import Array
+from osal.learners.task import Task
+from osal.learners.trainer import Trainer
+from osal.strategies import Strategy, View, highest, topped_up
+from osal.strategies.scores import margin, min_max
+
+CONFIDENCES = {"top": lambda p: p.max(1), "margin": margin, "entropy": lambda p: -entr(p).sum(1)}
+
+
+class Bual(Strategy):
+    """BUAL (Zong et al., ECCV 2024): uncertainty from both a classifier and a negatively trained twin.
+
+    The twin is fine-tuned to *deny* a random wrong class of labelled images and any random class of `sample` pool
+    images; P- is its mean softmax over snapshots. A (K+1)-way network gives A = P(unknown) and drops its predicted
+    unknowns. With g a confidence and rho the last precision, all scaled to 0..1, the batch has the smallest
+    A g(P-) + rho (1 - A) g(p+), as in the authors' code.
+
+    Departures: g is the margin (B-Margin); training runs its full length, where the code stops it by reading hidden labels; the pool images are
+    drawn from the predicted knowns, not by hidden status; `snapshots` are taken, none before training; a short batch
+    is filled from the predicted unknowns.
+    """
+
+    adapted = True
+
+    confidence: Literal["top", "margin", "entropy"] = "margin"
+    sample: PositiveInt = 5000
+    snapshots: PositiveInt = 4
+
+    def select(self, view: View) -> Array:
+        unknownness, looks_known = np.zeros(len(view.labels)), np.ones(len(view.labels), bool)
+        if len(view.task.unknown):
+            task = view.task.with_unknown_class()
+            detector = task.new_model()
+            Trainer(detector, task, balanced=False).classify(detector)
+            chances = detector.outputs(task.inputs).logits.softmax(1).cpu().numpy()
+            unknownness, looks_known = min_max(chances[:, -1]), chances.argmax(1) < view.n_classes
+        knowns, unknowns = view.divide(looks_known)
+        denied = self.learn_negatively(view.task, view.rng.permutation(knowns)[: self.sample])
+        negative, positive = (min_max(CONFIDENCES[self.confidence](each)) for each in (denied, view.probabilities))
+        scores = (unknownness if len(view.task.unknown) else 1) * negative
+        scores += (view.last_precision or 0) * (1 - unknownness) * positive
+        return topped_up(highest(-scores, knowns), highest(-unknownness, unknowns), view.budget)
+
+    def learn_negatively(self, task: Task, pool_rows: Array) -> Array:
+        """P-, for the whole pool."""
+        model, count = task.new_model(negative=lambda width: nn.Linear(width, task.n_classes)), task.n_classes
+        Trainer(model, task).classify(model)
+        model.classifier = model.heads["negative"]
+        trainer, snapshots = Trainer(model, task), list[Tensor]()
+        pool = trainer.stream(pool_rows)
+        for index, step in enumerate(trainer, 1):
+            other = next(pool)
+            wrong = (step.labels + 1 + task.tensor(task.rng.integers(max(count - 1, 1), size=len(step.labels)))) % count
+            targets = torch.cat([wrong, task.tensor(task.rng.integers(count, size=len(other.rows)))])
+            chances = model(step.joined(other)).softmax(1).gather(1, targets[:, None])
+            trainer.descend(-(1 - chances).clamp(min=1e-5).log().mean())
+            if index * self.snapshots // trainer.steps > len(snapshots):
+                snapshots.append(model.outputs(task.inputs).logits.softmax(1))
+        return torch.stack(snapshots).mean(0).cpu().double().numpy()

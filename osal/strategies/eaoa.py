@@ -1,0 +1,85 @@
+import math
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from scipy.special import logsumexp
+
+from osal.config import Share
+from osal.conventions import Array
+from osal.learners.task import Task
+from osal.learners.trainer import Trainer, mean
+from osal.models.model import Model
+from osal.neighbors import nearest, unit
+from osal.strategies import Strategy, View, highest, topped_up
+from osal.strategies.batches import best_of_each, take_turns
+from osal.strategies.scores import min_max, upper_posterior
+
+
+class Eaoa(Strategy):
+    """EAOA (Zong and Huang, CVPR 2025): the most uncertain images among those with low epistemic energy.
+
+    With e(v) = -lse(v_1..v_K) + softplus(v_K+1), purity joins e of a (K+1)-way detector's logits and e of the votes
+    that answered images give their `neighbours` nearest. Each predicted class keeps its k m purest and gives the
+    m = budget / K least confident of them. k is steered towards a query precision of `precision`.
+
+    Departures: k starts at `shortlist` of the pool and moves by a fifth of that, which is the paper's 5 and 1 at its
+    budget; the energy margins are -10 and -3 (the paper's -25 and -7 presume a deep network's logits); the ranking
+    is by uncertainty itself, not its saturating posterior; short classes are topped up.
+    """
+
+    adapted = True
+
+    known_margin: float = -10
+    unknown_margin: float = -3
+    margin_weight: NonNegativeFloat = 0.01
+    neighbours: PositiveInt = 250
+    shortlist: PositiveFloat = 0.15
+    precision: Share = 0.6
+
+    def select(self, view: View) -> Array:
+        task = view.task.with_unknown_class()
+        outputs = self.fit(task, view.n_classes).outputs(task.inputs)
+        evidence = outputs.logits.cpu().numpy()[view.candidates], self.votes(unit(outputs.features.cpu().numpy()), view)
+        learned, voted = (min_max(-epistemic_energy(each, view.n_classes)) for each in evidence)
+        purity = np.zeros(len(view.labels))
+        purity[view.candidates] = upper_posterior(learned, 2, view.rng) * upper_posterior(voted, 2, view.rng)
+        purity[view.candidates] += 1e-9 * learned  # the posteriors saturate
+
+        predicted, by_purity = view.probabilities.argmax(1), highest(purity, view.candidates)
+        purest = best_of_each(by_purity, predicted, math.ceil(self.steer(view) * view.budget / view.n_classes))
+        ranked = highest(-view.probabilities.max(1), purest)
+        return topped_up(take_turns(ranked, predicted[ranked], view.budget), by_purity, view.budget)
+
+    def steer(self, view: View) -> float:
+        """This round's k."""
+        start = self.shortlist * len(view.labels) / view.budget
+        excess = 0 if view.last_precision is None else view.last_precision - self.precision
+        k: float = max(view.state.get("k", start) + (abs(excess) > 0.05) * math.copysign(start / 5, excess), 1)
+        view.state["k"] = k
+        return k
+
+    def votes(self, features: Array, view: View) -> Array:
+        """For each candidate and class, the class's answers that have it as a neighbour, per mean class size."""
+        task = view.task.with_unknown_class()
+        labels, votes = task.labels[task.known], np.zeros((len(view.candidates), task.n_classes))
+        _, rows = nearest(features[task.known], features[view.candidates], self.neighbours)
+        np.add.at(votes, (rows, labels[:, None]), 1)
+        sizes = np.bincount(labels, minlength=task.n_classes)
+        scaled: Array = votes * sizes[: view.n_classes].mean() / sizes.clip(1)
+        return scaled
+
+    def fit(self, task: Task, n_known: int) -> Model:
+        model = task.new_model()
+        trainer, weight = Trainer(model, task, balanced=False), self.margin_weight * (task.n_classes > n_known)
+        for step in trainer:
+            logits, is_known = model(step.inputs), step.labels < n_known
+            energy = -logits[:, :n_known].logsumexp(1)
+            margins = mean((energy - self.known_margin).relu() ** 2, is_known)
+            margins += mean((self.unknown_margin - energy).relu() ** 2, ~is_known)
+            trainer.descend(trainer.cross_entropy(logits, step.labels) + weight * margins)
+        return model
+
+
+def epistemic_energy(values: Array, n_known: int) -> Array:
+    energy: Array = np.logaddexp(0, values[:, n_known:]).sum(1) - logsumexp(values[:, :n_known], axis=1)
+    return energy

@@ -1,0 +1,85 @@
+import numpy as np
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from scipy.special import softmax
+
+from osal.conventions import Array
+from osal.evaluation.calibration import fit_temperature
+from osal.learners.plain import Plain
+from osal.neighbors import nearest, unit
+from osal.strategies import Strategy, View
+from osal.strategies.scores import margin
+
+BLOCK = 64
+
+
+class MaxHerding(Strategy):
+    """MaxHerding (Bae et al., 2024): greedily, the image that adds most to a soft cover of the pool.
+
+    On unit features, k(x, y) = exp(-|x - y|^2 / sigma^2), and c(y) is y's largest k to an answered or picked image.
+    The pick maximises sum_y u(y) max(0, k(x, y) - c(y)), with u = 1.
+
+    It works on `sample` random candidates. Departures: the authors take 35,000; queried unknowns count as covered.
+    """
+
+    adapted = True
+    cold_start = True
+
+    sigma: PositiveFloat = 1.0
+    sample: PositiveInt = 10_000
+
+    def weighting(self, view: View) -> tuple[Array, float]:
+        """u over the pool, and sigma."""
+        return np.ones(len(view.labels)), self.sigma
+
+    def select(self, view: View) -> Array:
+        rows = view.rng.permutation(view.candidates)[: max(self.sample, view.budget)]
+        weights, sigma = self.weighting(view)
+        points, answered = unit(view.features[rows]), unit(view.features[view.task.answered])
+        cover = np.exp(-nearest(points, answered)[0][:, 0] / sigma**2) if len(answered) else np.zeros(len(rows))
+        return rows[herd(points, weights[rows], cover, sigma, view.budget)]
+
+
+class UncertaintyHerding(MaxHerding):
+    """UHerding (Bae et al., 2025): MaxHerding with u = 1 - margin, and a radius that shrinks as labels grow.
+
+    sigma is the smallest non-zero distance between known labels, unless it is given. The margin is calibrated by a
+    temperature, set on 30% of the labels with a model fitted to the rest.
+
+    Departures: those of `maxherding`; the temperature minimises cross-entropy, and may be below 1, as the convex fit
+    is under-confident (the authors search 1 to 20 for the least ECE).
+    """
+
+    sigma: PositiveFloat | None = None  # type: ignore[assignment]
+
+    def weighting(self, view: View) -> tuple[Array, float]:
+        known = view.rng.permutation(view.task.known)
+        if len(known) < 4:
+            return np.ones(len(view.labels)), self.sigma or 1.0
+        held = known[: round(0.3 * len(known))]
+        twin = Plain().fit(view.task.without(held))
+        temperature = fit_temperature(twin.outputs(view.task.inputs[held]).logits.cpu().numpy(), view.labels[held])
+        uncertainty = 1 - margin(softmax(view.outputs.logits.cpu().numpy() / temperature, axis=1))
+        labelled = unit(view.features[known])
+        squared = nearest(labelled, labelled, 2)[0][:, 1]
+        return uncertainty, self.sigma or float(squared[squared > 1e-4].min(initial=1.0)) ** 0.5
+
+
+def herd(points: Array, weights: Array, cover: Array, sigma: float, count: int) -> list[int]:
+    """Lazy greedy: a gain can only fall, so only those that might still be the largest are computed again."""
+    x, u, c = (torch.tensor(each, dtype=torch.float32) for each in (points, weights, cover))
+
+    def kernel(rows: torch.Tensor) -> torch.Tensor:
+        return (x[rows] @ x.T).sub_(1).mul_(2 / sigma**2).clamp_(-60, 0).exp_()
+
+    gains = torch.cat([kernel(rows).sub_(c).relu_() @ u for rows in torch.arange(len(x)).split(4 * BLOCK)])
+    is_stale, picks = torch.zeros(len(x), dtype=torch.bool), list[int]()
+    while len(picks) < count:
+        if is_stale[best := gains.argmax()]:
+            rows = gains.where(is_stale, -1).topk(min(BLOCK, int(is_stale.sum()))).indices
+            gains[rows], is_stale[rows] = kernel(rows).sub_(c).relu_() @ u, False
+        else:
+            picks.append(int(best))
+            c, gains[best] = c.maximum(kernel(best[None])[0]), -1
+            is_stale = gains >= 0
+    return picks
