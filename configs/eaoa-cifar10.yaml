@@ -1,10 +1,10 @@
 # EAOA's protocol (CVPR 2025): four known classes of CIFAR-10. Needs a GPU.
-# It sets the classes, the labels and the training; --strategy chooses what runs under it.
 data: cifar10
 known_classes: [ship, bird, horse, deer]
 initial: 50  # 1% of a class
 budget: 1500
 rounds: 10
+strategy: {name: eaoa, known_margin: -25, unknown_margin: -7}
 encoder: resnet18-cifar:width=16
 training:
   epochs: 200

@@ -1,11 +1,11 @@
 # EAOA's protocol (CVPR 2025): 20 known classes of CIFAR-100. Needs a GPU.
-# It sets the classes, the labels and the training; --strategy chooses what runs under it.
 data: cifar100
 known_classes: [crocodile, palm_tree, orange, rocket, pear, tractor, snail, chimpanzee, house, telephone, mushroom,
   man, dolphin, road, mountain, caterpillar, chair, lion, orchid, cattle]
 initial: 40  # 8% of a class
 budget: 1500
 rounds: 10
+strategy: {name: eaoa, known_margin: -25, unknown_margin: -7}
 encoder: resnet18-cifar:width=16
 training:
   epochs: 200

@@ -53,7 +53,7 @@ class Options(BaseModel):
 
     @classmethod
     def _setting_names(cls, prefix: str) -> list[str]:
-        names = []
+        names: list[str] = []
         for name, field in cls.model_fields.items():
             nested = isinstance(field.default, Options)
             names += field.default._setting_names(f"{prefix}{name}.") if nested else [prefix + name]

@@ -36,7 +36,7 @@ def kmeans(points: Array, k: int, rng: Generator, *, iterations: int = 10, per_c
         sizes = {"min_points_per_centroid": 1, "max_points_per_centroid": len(sample)}
         fitted = faiss.Kmeans(points.shape[1], k, niter=iterations, seed=seed, gpu=faiss.get_num_gpus() > 0, **sizes)
         fitted.train(sample)
-        centres = fitted.centroids
+        centres = np.asarray(fitted.centroids)
     else:
         from sklearn.cluster import KMeans
 
@@ -54,7 +54,7 @@ def nearest(queries: Array, points: Array, k: int = 1) -> tuple[Array, Array]:
     if USE_FAISS:
         import faiss
 
-        index = faiss.IndexFlatL2(points.shape[1])
+        index: faiss.Index = faiss.IndexFlatL2(points.shape[1])
         index = faiss.index_cpu_to_all_gpus(index) if faiss.get_num_gpus() else index
         index.add(points)
         squared, rows = index.search(queries, k)
@@ -93,7 +93,7 @@ def finch(points: Array, count: int, rng: Generator) -> Array:
         other = np.where(rows[:, 1] == np.arange(size), rows[:, 0], rows[:, 1])
         left, merged = _components(np.arange(size), other, size)
         if left < count and size < len(points):  # too coarse: join only the closest pair
-            closest = squared[:, 1].argmin(keepdims=True)
+            closest = squared[:, 1].argmin(0, keepdims=True)
             _, merged = _components(closest, other[closest], size)
         assignment, sums = merged[assignment], group_sums(sums, merged)
     return assignment

@@ -8,7 +8,7 @@ from helpers import read_csv
 
 import osal
 from osal import OsalError
-from osal.evaluation.metrics import METRICS, scood_metrics
+from osal.evaluation.metrics import METRICS, auroc, scood_metrics
 from osal.models.pretrained import Embedder
 
 KNOWN = ["bee", "cat", "eel"]
@@ -59,6 +59,10 @@ def test_metrics_follow_from_the_scores_under_both_protocols(model, lists, tmp_p
         labels = [int(each["label"]) if row["protocol"] == "sc" or each["dataset"] == "zoo" else -1 for each in joined]
         found, predicted = (np.array([float(each[key]) for each in joined]) for key in ("score", "prediction"))
         assert scood_metrics(found, np.array(labels), predicted).items() <= row.items()
+    energy = [row for row in scores if row["detector"] == "energy"]
+    known = np.array([float(row["score"]) for row in energy if row["label"] != "-1"])
+    foxes = np.array([float(row["score"]) for row in energy if row["id"].startswith("web/fox")])
+    assert evaluation.metrics[7]["unseen_auroc"] == pytest.approx(auroc(known, foxes))  # the pool has ants
     fox, web, mean = evaluation.metrics[:3]
     assert mean["auroc"] == pytest.approx((fox["auroc"] + web["auroc"]) / 2)
     assert fox["mmd"] > web["mmd"]
@@ -78,9 +82,8 @@ def test_the_network_runs_once_for_all_detectors(model, lists, tmp_path, monkeyp
 
 def test_the_lists_serve_as_data_unlabelled_set_and_benchmark(lists, tmp_path):
     options = {"data": lists / "train_zoo.txt", "unlabeled": lists / "train_web.txt", "benchmark": lists}
-    result = osal.train(
-        out=tmp_path / "run", encoder="convnet", learner="udg:filter=sort:purity=0.5", **options, **QUICK
-    )
+    learner = "udg:filter=sort:purity=0.5:weight=0"
+    result = osal.train(out=tmp_path / "run", encoder="convnet", learner=learner, **options, **QUICK)
     assert {row["answer"] for row in read_csv(tmp_path / "run/initial.csv")} == set(CLASSES)
     assert result.rounds[0]["admitted"] == 6 >= result.rounds[0]["admitted_right"] >= 2
     assert len(read_csv(tmp_path / "run/benchmark/metrics.csv")) == len(result.benchmark.metrics) == 6

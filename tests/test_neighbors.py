@@ -35,3 +35,12 @@ def test_whitening_agrees_with_scikit_learn():
     ours, theirs = neighbors.whiten(torch.tensor(points), 4, generator(0)), PCA(4, whiten=True).fit_transform(points)
     np.testing.assert_allclose(ours @ ours.T, normalize(theirs) @ normalize(theirs).T, atol=1e-6)
     assert np.isfinite(neighbors.whiten(torch.ones(5, 3), 256, generator(0))).all()
+
+
+def test_approximate_neighbours_find_nearly_all_true_ones(monkeypatch):
+    points = generator(0).normal(size=(3000, 6)).astype("f4")
+    exact = neighbors.neighbours(points, 5, generator(0))[1]
+    monkeypatch.setattr(neighbors, "EXACT_POINTS", 1200)
+    found = neighbors.neighbours(points, 5, generator(0))[1]
+    assert (found[:, 0] == np.arange(3000)).all()
+    assert 0.9 < (found[:, :, None] == exact[:, None]).any(1).mean() < 1

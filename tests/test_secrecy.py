@@ -17,7 +17,8 @@ from osal.config import Settings
 from osal.conventions import UNLABELLED
 from osal.data.samples import Samples
 from osal.data.split import Split, make_split
-from osal.experiments import simulation
+from osal.experiments import plots, simulation
+from osal.experiments.plan import Plan
 from osal.loop import Loop, Pool
 from osal.store import Store
 from osal.strategies.random import Random
@@ -27,7 +28,8 @@ from osal.strategies.random import Random
     "methods", [*({"strategy": name} for name in registry.METHODS["strategy"]), {"learner": "udg"}], ids=str
 )
 def test_labels_of_images_never_queried_change_no_query(methods, embeddings, tmp_path, monkeypatch):
-    options = {"data": embeddings, "known": 3, "budget": 20, "rounds": 3, **methods, **QUICK}
+    monkeypatch.setattr(plots, "save", lambda figure, path: None)  # drawing is most of a small run's time
+    options = {"data": embeddings, "known": 3, "budget": 20, "rounds": 3, "threads": 1, **methods, **QUICK}
     honest = osal.run(out=tmp_path / "honest", **options)
     asked = [row["id"] for name in ("initial", "queries") for row in read_csv(honest.folder / f"{name}.csv")]
 
@@ -77,7 +79,9 @@ def test_a_strategy_can_reach_no_path_and_no_source_row(source, request, tmp_pat
 
     everything = reachable(view)
     assert not [
-        item for item in everything if isinstance(item, PurePath | Samples | Split | Settings | Store | Loop | Pool)
+        item
+        for item in everything
+        if isinstance(item, PurePath | Samples | Split | Plan | Settings | Store | Loop | Pool)
     ]
     texts = [item for item in everything if isinstance(item, str)]
     assert not [text for text in texts if ".png" in text or data.name in text]

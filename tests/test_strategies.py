@@ -1,45 +1,97 @@
 """What every strategy must do, and the parts that they share."""
 
+import shutil
+import tracemalloc
+
 import numpy as np
 import pytest
+import torch
 from helpers import ROOT, make_view, problem, reveal
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import entropy
+from torch.overrides import TorchFunctionMode
 
+import osal
 from osal import registry
 from osal.conventions import UNLABELLED, generator
+from osal.experiments.conformance import CASES
 from osal.strategies.batches import rank_within, share_out, spread, take_turns
 
 NAMES = [*registry.METHODS["strategy"], "entropy:filter=true", *map(str, (ROOT / "strategies").glob("*.py"))]
 INPUTS, TRUTH = problem(per_class=20)
-CASES = {
-    "usual": (INPUTS, reveal(TRUTH, 3, 5), 12, 3),
-    "no labels": (INPUTS, reveal(TRUTH, 0, 0), 12, 3),
-    "only unknowns answered": (INPUTS, reveal(TRUTH, 0, 5), 12, 3),
-    "one class": (INPUTS, reveal(np.where(TRUTH == 0, 0, -1), 3, 0), 12, 1),
-    "a class without a label": (INPUTS, reveal(TRUTH, 3, 2), 12, 4),
-    "identical images": (np.ones_like(INPUTS), reveal(TRUTH, 3, 5), 12, 3),
-    "a budget of one": (INPUTS, reveal(TRUTH, 3, 5), 1, 3),
-    "the whole pool": (INPUTS, reveal(TRUTH, 3, 5), 106, 3),
-}
+FLAWED = """
+import numpy as np
+from osal.strategies import Strategy
+
+class Flawed(Strategy):
+    _calls: int = 0
+
+    def select(self, view):
+        self._calls += 1
+        return PICKS
+"""
 
 
-@pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("name", NAMES, ids=lambda name: name.rpartition("/")[2])
-def test_a_full_batch_of_new_images_and_the_same_for_the_same_seed(name, case):
-    inputs, labels, budget, n_classes = CASES[case]
-    first, second = (
-        registry.create("strategy", name).propose(make_view(inputs, labels, budget, n_classes=n_classes, min_steps=5))
-        for _ in range(2)
-    )
-    assert len(first) == len(set(first)) == budget
-    assert (labels[first] == UNLABELLED).all()
-    assert first.tolist() == second.tolist()
+def test_conformance(name):
+    assert osal.check(name.replace("mqnet", "mqnet:steps=10")) == dict.fromkeys(CASES)
 
 
 @pytest.mark.parametrize(
-    ("name", "uncertainty"), [("entropy", entropy), ("margin", lambda p: sorted(p)[-2] - sorted(p)[-1])]
+    ("picks", "case", "problem"),
+    [
+        ("np.random.default_rng().permutation(view.candidates)[: view.budget]", "the usual case", "other picks"),
+        ("np.roll(view.candidates, self._calls)[: view.budget]", "the usual case", "keep state in view.state"),
+        ("view.candidates[:12]", "a budget above the pool", "must return 106 positions"),
+        ("view.candidates[view.probabilities[view.candidates, 1].argsort()[: view.budget]]", "one class", "line 10"),
+    ],
+)
+def test_conformance_finds_flaws(picks, case, problem, tmp_path, osal_command):
+    (tmp_path / "flawed.py").write_text(FLAWED.replace("PICKS", picks))
+    status, output, _ = osal_command("check", "flawed.py")
+    assert status == 1
+    assert problem in next(line for line in output.splitlines() if line.startswith(f"FAILED  {case}"))
+
+
+def test_a_strategy_from_an_entry_point(tmp_path, monkeypatch):
+    shutil.copy(ROOT / "strategies/doubtful_knowns.py", tmp_path / "their_package.py")
+    (tmp_path / "theirs-1.dist-info").mkdir()
+    (tmp_path / "theirs-1.dist-info/METADATA").write_text("Name: theirs\nVersion: 1\n")
+    (tmp_path / "theirs-1.dist-info/entry_points.txt").write_text(
+        "[osal.strategies]\ntheirs = their_package:DoubtfulKnowns"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert registry.names("strategy")[-1] == "theirs"
+    assert registry.create("strategy", "theirs:shortlist=2").shortlist == 2
+
+
+@pytest.mark.parametrize("name", registry.METHODS["strategy"])
+def test_no_strategy_builds_an_array_of_the_pool_squared(name):
+    """Pool x pool would be 9 million numbers here, and pool x classes x features 7.7 million."""
+    rng, sizes = generator(0), []
+    labels = np.r_[np.arange(80) % 41 - 1, np.full(2920, UNLABELLED)]
+    view = make_view(rng.normal(size=(3000, 64)).astype("f4"), labels, 10, n_classes=40, min_steps=2, epochs=1)
+
+    class Watching(TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            result = function(*arguments, **keywords or {})
+            sizes.append(result.numel() if isinstance(result, torch.Tensor) else 0)
+            return result
+
+    strategy = registry.create("strategy", name)
+    strategy.propose(make_view(INPUTS, reveal(TRUTH, 3, 5), 10, min_steps=2))  # imports would count as arrays
+    tracemalloc.start()
+    with Watching():
+        strategy.propose(view)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert max([*sizes, peak / 4]) < 4e6
+
+
+@pytest.mark.parametrize(
+    ("name", "uncertainty"),
+    [("entropy", entropy), ("leastconfidence", lambda p: -max(p)), ("margin", lambda p: sorted(p)[-2] - sorted(p)[-1])],
 )
 def test_uncertainty_strategies_take_the_most_uncertain(name, uncertainty):
     view = make_view(INPUTS, reveal(TRUTH), 10)

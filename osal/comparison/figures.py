@@ -39,10 +39,13 @@ def summary(standings: Standings, styles: Styles) -> Figure:
     figure.set_size_inches(10.5, max(3.8, 1.2 + 0.21 * len(shown)))
     _draw_curves(curves, standings, "accuracy", styles, first_round=1)
     curves.set_ylabel("%")
-    if limits := [line for line in curves.get_lines() if line.get_label() in {each.name for each in standings.limits}]:
-        curves.legend(limits, [line.get_label() for line in limits], frameon=False, fontsize="small", loc="lower right")
+    if standings.limits:
+        curves.legend(
+            handles=curves.get_lines()[len(standings.ranked) :], frameon=False, fontsize="small", loc="lower right"
+        )
     for row, entry in enumerate(shown):
-        gain, look = standings.gain(entry), {"marker": "x"} | styles[entry.label] | {"linestyle": "none"}
+        gain = standings.gain(entry)
+        look: dict[str, Any] = {"marker": "x"} | styles[entry.label] | {"linestyle": "none"}
         gains.errorbar(100 * gain.mean, row, xerr=100 * gain.half_width, markersize=5, elinewidth=1.2, **look)
     gains.axvline(0, color="black", linewidth=0.8)
     gains.set_yticks(range(len(shown)), [literal(entry.name) for entry in shown], fontsize="small")
@@ -69,7 +72,7 @@ def _draw_curves(panel: Axes, standings: Standings, column: str, styles: Styles,
     """Many bands would hide each other, so only the best strategies and the reference have one."""
     banded = [*standings.ranked[: MOST_BANDS - 1], standings.reference]
     for entry in standings.entries:
-        style = styles[entry.label] | {"label": entry.name, "linewidth": 1.7 if entry in banded else 1}
+        style: dict[str, Any] = styles[entry.label] | {"label": entry.name, "linewidth": 1.7 if entry in banded else 1}
         if entry.has_curve:
             _draw_curve(panel, entry, column, style, slice(min(first_round, standings.settings.rounds), None), banded)
         elif column in ("accuracy", "auroc") and not np.isnan(level := entry.curves(column)[:, -1].mean()):

@@ -57,8 +57,8 @@ def load_grid(config: str | Path | None, overrides: Mapping[str, Any]) -> tuple[
 def cells_by_split(grid: Grid, entries: list[Settings]) -> Iterator[tuple[Plan, list[Cell]]]:
     """Each seed's split, with the cells that share it. The first step checks every method's needs."""
     first = entries[0]
-    shares = [round(1 - share, 9) for share in dict.fromkeys(grid.known_shares or ())] or [first.unknown_share]
-    for seed, share in itertools.product(range(first.seed, first.seed + grid.seeds), shares):
+    shares: list[float | None] = [round(1 - share, 9) for share in dict.fromkeys(grid.known_shares or ())]
+    for seed, share in itertools.product(range(first.seed, first.seed + grid.seeds), shares or [first.unknown_share]):
         place = {"seed": seed, "unknown_share": share}
         split = make_split(first.model_copy(update=place))
         resolved = [_resolve(each.model_copy(update=place), split.pool) for each in entries]

@@ -55,7 +55,7 @@ class Resizing:
             pixels[:] = samples.items.reshape(*pixels.shape[:3], -1)
         else:
             for row, item in enumerate(samples.items):
-                pixels[row] = self._resize(open_image(item))
+                pixels[row] = np.asarray(self._resize(open_image(item)))
         return torch.from_numpy(pixels).permute(0, 3, 1, 2)
 
     def _resize(self, image: Image.Image) -> Image.Image:

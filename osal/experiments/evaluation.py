@@ -48,8 +48,9 @@ def evaluate(
     if sample is not None and sample < 2:
         raise OsalError(f"sample = {sample}: it must be at least 2")
     classifier = Classifier.load(Path(folder), device)
-    names = detectors.split(",") if isinstance(detectors, str) else detectors or [classifier.setup.settings.detector]
-    chosen = {str(choice): classifier.setup.method("detector", choice) for choice in map(Choice.model_validate, names)}
+    names = detectors.split(",") if isinstance(detectors, str) else detectors
+    choices = [Choice.model_validate(name) for name in names] if names else [classifier.setup.settings.detector]
+    chosen = {str(choice): classifier.setup.method("detector", choice) for choice in choices}
     sets = read_benchmark(benchmark, classifier.classes) if benchmark else Benchmark({"test": classifier.split().test})
     return assess(classifier, sets.sampled(sample) if sample else sets, chosen, destination, mmd=mmd)
 
@@ -69,7 +70,7 @@ def assess(
 
     own, distances = classifier.setup.detector, _distances_from_first(some_inputs)
     threshold = classifier.calibration.threshold(classifier.setup.settings.accept)
-    scored, thresholds, metrics = {}, {}, []
+    scored, thresholds, metrics = {}, {}, list[Row]()
     for label, detector in detectors.items():
         scored[label] = scoring.score(benchmark, seen, detector.fit(classifier.known), classifier.calibration)
         thresholds[label] = threshold if detector == own else None  # it was set on this detector's scale

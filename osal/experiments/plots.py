@@ -69,7 +69,7 @@ def draw_roc_curves(paired: Paired, path: Path) -> None:
     for panel, name in zip(panels, names, strict=True):
         for index, (detector, sets) in enumerate(paired.items()):
             known, unknown = sets[name].sides
-            curve = roc_curve(known, unknown) if len(unknown) else ([], [])
+            curve = roc_curve(known, unknown) if len(unknown) else (unknown, unknown)
             panel.plot(*curve, label=literal(detector), linewidth=1.2, linestyle=("-", "--", ":")[index // 10 % 3])
         panel.axhline(0.95, color="grey", linewidth=0.6)
         panel.set(title=literal(name), xlabel="Unknowns accepted", xlim=(0, 1), ylim=(0, 1.01))

@@ -86,6 +86,6 @@ def _complete(plan: Plan, store: Store, observer: Observer) -> Result:
             plots.draw_curves(store.metrics(), folder / "curves.png")
         detectors = {str(settings.detector): plan.detector}
         test = assess(classifier, plan.test, detectors, folder)
-        benchmark = plan.benchmark and assess(classifier, plan.benchmark, detectors, folder / "benchmark")
+        benchmark = assess(classifier, plan.benchmark, detectors, folder / "benchmark") if plan.benchmark else None
     store.note(test=test.metrics, benchmark=benchmark.metrics if benchmark else [])
     return Result(folder, settings, store.metrics(), test, benchmark)

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -94,7 +95,7 @@ class Trainer:
 
     def _optimizer(self, undecayed: set[nn.Parameter]) -> torch.optim.Optimizer:
         parameters = list(self.network.parameters())
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [each for each in parameters if each not in undecayed]},
             {"params": [each for each in parameters if each in undecayed], "weight_decay": 0.0},
         ]

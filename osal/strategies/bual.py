@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,11 @@ from osal.learners.trainer import Trainer
 from osal.strategies import Strategy, View, highest, topped_up
 from osal.strategies.scores import margin, min_max
 
-CONFIDENCES = {"top": lambda p: p.max(1), "margin": margin, "entropy": lambda p: -entr(p).sum(1)}
+CONFIDENCES: dict[str, Callable[[Array], Array]] = {
+    "top": lambda p: p.max(1),
+    "margin": margin,
+    "entropy": lambda p: -entr(p).sum(1),
+}
 
 
 class Bual(Strategy):
@@ -23,9 +28,9 @@ class Bual(Strategy):
     unknowns. With g a confidence and rho the last precision, all scaled to 0..1, the batch has the smallest
     A g(P-) + rho (1 - A) g(p+), as in the authors' code.
 
-    Departures: g is the margin (B-Margin); training runs its full length, where the code stops it by reading hidden labels; the pool images are
-    drawn from the predicted knowns, not by hidden status; `snapshots` are taken, none before training; a short batch
-    is filled from the predicted unknowns.
+    Departures: g is the margin (B-Margin); training runs its full length, where the code stops it by reading hidden
+    labels; the pool images are drawn from the predicted knowns, not by hidden status; `snapshots` are taken, none
+    before training; a short batch is filled from the predicted unknowns.
     """
 
     adapted = True

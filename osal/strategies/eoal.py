@@ -24,8 +24,9 @@ class Eoal(Strategy):
     towards their FINCH cluster's centre. With d the distances to those centres, S = h / ln 2 - H(softmax(-d)) / ln M.
     Predicted knowns are split by FINCH into `clusters`, by default the budget, which take turns to give their lowest S.
 
-    Departures from the authors' code: the number of clusters is exact, where it takes the finest level within the budget (the K that it asks for and ignores did 4 points worse); unknowns maximise the entropy that is
-    scored; the centres are those of the final features; past 4,000 images, first neighbours are approximate.
+    Departures from the authors' code: the number of clusters is exact, where it takes the finest level within the
+    budget (the K that it asks for and ignores did 4 points worse); unknowns maximise the entropy that is scored; the
+    centres are those of the final features; past 4,000 images, first neighbours are approximate.
     """
 
     adapted = True

@@ -14,7 +14,8 @@ class Lfosa(Strategy):
     two-Gaussian mixture is fitted to the largest logit, and the batch has the highest posteriors of the upper one.
 
     Departures: queried unknowns leave the pool; there is no two-dimensional bottleneck; posteriors are rounded to two
-    places and ties fall at random, since the very surest images teach the least; a short batch is filled from the predicted unknowns.
+    places and ties fall at random, since the very surest images teach the least; a short batch is filled from the
+    predicted unknowns.
     """
 
     adapted = True

@@ -79,7 +79,7 @@ def read_list(path: Path) -> Listed:
         if name in entries:
             raise OsalError(f"{path}, line {number}: {name} is already on line {entries[name][0]}")
         entries[name] = (number, by_source, by_content)
-    numbers, source_labels, content_labels = np.array(list(entries.values())).T
+    numbers, source_labels, content_labels = map(np.array, zip(*entries.values(), strict=True))
     labels = np.where(content_labels == UNLABELLED, source_labels, content_labels)
     samples = Samples.from_files(_image_root(path, next(iter(entries))), list(entries), labels.tolist())
     for number, file in zip(numbers, samples.items, strict=True):

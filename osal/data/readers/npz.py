@@ -22,7 +22,7 @@ class Npz(Reader):
 
     def read(self, source: str) -> Dataset:
         try:
-            with np.lib.npyio.NpzFile(source) as arrays:
+            with Path(source).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
                 return from_arrays(arrays)
         except (OsalError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise OsalError(f"{source}: {first_line(error)}") from None

@@ -45,7 +45,7 @@ class Benchmark:
         """Which of a set's images are of nothing that the training data shows."""
         samples, pooled = self.sets[name], self.pooled.get(name, set())
         is_other_set = name != next(iter(self.sets))
-        return (samples.labels < 0) & np.array([is_other_set and each not in pooled for each in samples.ids])
+        return np.where(samples.labels < 0, [is_other_set and each not in pooled for each in samples.ids], False)
 
     def sampled(self, count: int) -> "Benchmark":
         """At most `count` images of each set, the same for every run with these classes."""

@@ -1,0 +1,18 @@
+# BUAL's protocol (ECCV 2024): the first 20 classes of CIFAR-100. Needs a GPU.
+data: cifar100
+known_classes: [apple, aquarium_fish, baby, bear, beaver, bed, bee, beetle, bicycle, bottle, bowl, boy, bridge, bus,
+  butterfly, camel, can, castle, caterpillar, cattle]
+initial: 40  # 8% of a class
+budget: 1500
+rounds: 7
+strategy: bual
+encoder: resnet18-cifar
+training:
+  epochs: 100
+  min_steps: 1
+  batch_size: 128
+  optimizer: sgd
+  lr: 0.01
+  weight_decay: 1e-4
+  schedule: constant
+  flip: true
