@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from osal.atlas import Atlas
 from osal.config import Training
 from osal.conventions import RESERVED_ANSWERS, UNLABELLED, Array, generator, read_only
 from osal.errors import OsalError
@@ -71,8 +72,12 @@ class Loop:
 
     def task(self, *purpose: str | int) -> Task:
         rng = generator(self.seed, self.round, *purpose)
-        inputs, aux_inputs, n_classes = self.pool.inputs, self.pool.aux_inputs, len(self.classes)
-        return Task(inputs, self.labels(), n_classes, self.blueprint, self.training, rng, self.querying, aux_inputs)
+        problem = self.pool.inputs, self.labels(), len(self.classes)
+        return Task(*problem, self.blueprint, self.training, rng, self.querying, self.pool.aux_inputs, self._atlas)
+
+    @cached_property
+    def _atlas(self) -> Atlas | None:
+        return Atlas(self.pool.inputs, generator(self.seed, "atlas")) if self.pool.inputs.ndim == 2 else None
 
     def train(self, task: Task) -> Trained:
         """The model for the answers so far: the stored one if it is up to date."""

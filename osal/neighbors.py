@@ -28,20 +28,20 @@ def kmeans(points: Array, k: int, rng: Generator, *, iterations: int = 10, per_c
     """Lloyd's algorithm from random points, fitted on at most `per_centre` points a centre. Clusters may be empty."""
     points = np.ascontiguousarray(points, np.float32)
     k, seed = min(k, len(points)), int(rng.integers(2**31))
-    sample = _sample(points, k * per_centre, rng) if per_centre else points
+    fitted_on = sample(points, k * per_centre, rng) if per_centre else points
     if USE_FAISS:
         import faiss
 
         # faiss would otherwise subsample on its own, and print a warning about small clusters.
-        sizes = {"min_points_per_centroid": 1, "max_points_per_centroid": len(sample)}
+        sizes = {"min_points_per_centroid": 1, "max_points_per_centroid": len(fitted_on)}
         fitted = faiss.Kmeans(points.shape[1], k, niter=iterations, seed=seed, gpu=faiss.get_num_gpus() > 0, **sizes)
-        fitted.train(sample)
+        fitted.train(fitted_on)
         centres = np.asarray(fitted.centroids)
     else:
         from sklearn.cluster import KMeans
 
         centres = (
-            KMeans(k, init="random", n_init=1, max_iter=iterations, random_state=seed).fit(sample).cluster_centers_
+            KMeans(k, init="random", n_init=1, max_iter=iterations, random_state=seed).fit(fitted_on).cluster_centers_
         )
     squared, assignment = nearest(points, centres)
     return Clustering(centres, assignment[:, 0], squared[:, 0])
@@ -112,11 +112,11 @@ def unit(points: Array) -> Array:
 
 def whiten(points: torch.Tensor, dimensions: int, rng: Generator) -> Array:
     """Project on the leading principal axes, give each unit variance, and scale rows to length 1."""
-    sample = points[_sample(np.arange(len(points)), WHITENING_SAMPLE, rng)]
-    mean = sample.mean(0)
-    centred = sample - mean
-    variances, axes = torch.linalg.eigh((centred.T @ centred).cpu().double() / len(sample))
-    kept = slice(-max(1, min(dimensions, len(sample) - 1)), None)
+    some = points[sample(np.arange(len(points)), WHITENING_SAMPLE, rng)]
+    mean = some.mean(0)
+    centred = some - mean
+    variances, axes = torch.linalg.eigh((centred.T @ centred).cpu().double() / len(some))
+    kept = slice(-max(1, min(dimensions, len(some) - 1)), None)
     # Without a floor, directions in which nothing varies would be blown up into noise.
     floored = variances[kept].clamp(min=max(1e-6 * float(variances[-1]), 1e-12))
     projection = (axes[:, kept] / floored.sqrt()).to(points)
@@ -128,5 +128,5 @@ def _components(first: Array, second: Array, size: int) -> tuple[int, Array]:
     return count, component
 
 
-def _sample(rows: Array, count: int, rng: Generator) -> Array:
+def sample(rows: Array, count: int, rng: Generator) -> Array:
     return rows if len(rows) <= count else rows[rng.choice(len(rows), count, replace=False)]

@@ -24,6 +24,7 @@ PACKAGES: dict[Kind, str] = {
 
 METHODS: dict[Kind, dict[str, str]] = {
     "strategy": {
+        "scout": "scout.Scout",
         "pal": "pal.Pal",
         "pal-paper": "pal_paper.PalPaper",
         "lfosa": "lfosa.Lfosa",
@@ -46,6 +47,7 @@ METHODS: dict[Kind, dict[str, str]] = {
     },
     "learner": {
         "plain": "plain.Plain",
+        "selftrain": "selftrain.SelfTrain",
         "oe": "oe.OutlierExposure",
         "udg": "udg.Udg",
         "proser": "proser.Proser",
@@ -67,6 +69,7 @@ METHODS: dict[Kind, dict[str, str]] = {
         "ash-s": "ash.AshS",
         "proser": "proser.DummyMargin",
         "ova": "ova.OneVsAllScore",
+        "knownmass": "known_mass.KnownMass",
         "knn": "adapter.Knn",
         "mahalanobis": "adapter.Mahalanobis",
         "mahalanobis-relative": "adapter.RelativeMahalanobis",
@@ -101,6 +104,8 @@ class Need(Enum):
     FROZEN_FEATURES = "a frozen encoder's features; add --aux-encoder dinov2"
     HIDDEN_LAYER = "a ReLU layer under the classifier, as frozen features are signed; train with --set neck=256"
     LINEAR_CLASSIFIER = "a linear classifier, which the godin learner replaces"
+    CONVEX = "a frozen encoder, and no neck"
+    REGIONS = "a model trained with --learner selftrain"
     DIVISOR = "a model trained with --learner godin"
     DUMMIES = "a model trained with --learner proser"
     ONE_VS_ALL = "a model trained with --learner ova"

@@ -6,6 +6,7 @@ import torch
 from conftest import blobs
 
 from osal import registry
+from osal.atlas import Atlas
 from osal.config import Training
 from osal.conventions import UNKNOWN, UNLABELLED, generator
 from osal.learners.task import Task
@@ -40,7 +41,8 @@ def make_task(inputs, labels, n_classes=3, neck=0, seed=0, querying=True, **trai
     encoder = registry.create("encoder", "embeddings")
     training = Training(**{"epochs": 2, "min_steps": 30, "batch_size": 32} | training).over(encoder.training)
     blueprint = Blueprint(encoder, inputs.shape[1], neck)
-    return Task(torch.as_tensor(inputs), labels, n_classes, blueprint, training, generator(seed), querying)
+    atlas = Atlas(inputs := torch.as_tensor(inputs), generator(seed, "atlas"))
+    return Task(inputs, labels, n_classes, blueprint, training, generator(seed), querying, atlas=atlas)
 
 
 def make_view(inputs, labels, budget, **options):

@@ -19,7 +19,7 @@ from osal.errors import OsalError
 from osal.evaluation.benchmarks import locate_benchmark
 from osal.learners.task import Learner
 from osal.models.blueprint import Blueprint, pick_device
-from osal.models.encoder import Encoder, Frontend, find_encoder, locate_encoder
+from osal.models.encoder import Encoder, Frontend, Frozen, find_encoder, locate_encoder
 from osal.models.pretrained import Pretrained
 from osal.registry import Need
 
@@ -43,7 +43,11 @@ class Setup:
 
     @property
     def provides(self) -> Set[Need]:
-        optional = {Need.HIDDEN_LAYER: self.settings.neck, Need.FROZEN_FEATURES: self.settings.aux_encoder}
+        optional = {
+            Need.HIDDEN_LAYER: self.settings.neck,
+            Need.FROZEN_FEATURES: self.settings.aux_encoder,
+            Need.CONVEX: isinstance(self.encoder, Frozen) and not self.settings.neck,
+        }
         return {*self.encoder.provides, *self.learner.provides, *(need for need, given in optional.items() if given)}
 
     def method(self, kind: registry.Kind, choice: Any) -> Any:

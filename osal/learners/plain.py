@@ -1,9 +1,9 @@
 import torch
 from pydantic import PositiveFloat
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 
-from osal.learners.task import Learner, Task, balancing_weights
+from osal.learners.softmax import fit_softmax, known_targets
+from osal.learners.task import Learner, Task
 from osal.learners.trainer import Trainer
 from osal.models.model import Model, UnitSphere
 
@@ -19,23 +19,11 @@ class Plain(Learner):
 
     def train(self, model: Model, task: Task) -> None:
         if isinstance(model.backbone, UnitSphere) and not task.blueprint.neck:
-            self._solve(model, task)
+            self.solve(model, model.features(task.inputs[task.known]), known_targets(task))
         else:
             Trainer(model, task).classify(model)
 
-    def _solve(self, model: Model, task: Task) -> None:
-        features, labels = model.features(task.inputs[task.known]), task.labels[task.known]
-        targets, class_weights = task.tensor(labels), task.tensor(balancing_weights(labels, task.n_classes))
-        head = model.linear_classifier
-        nn.init.zeros_(head.weight)
-        nn.init.zeros_(head.bias)
-        solver = torch.optim.LBFGS([head.weight], max_iter=200, history_size=10, line_search_fn="strong_wolfe")
-
-        def objective() -> Tensor:
-            solver.zero_grad()
-            summed = functional.cross_entropy(features @ head.weight.T, targets, class_weights, reduction="sum")
-            loss = (summed + self.penalty * head.weight.square().sum()) / len(labels)
-            loss.backward()
-            return loss.detach()
-
-        solver.step(objective)
+    @torch.no_grad()
+    def solve(self, model: Model, features: Tensor, targets: Tensor, iterations: int = 200) -> None:
+        model.linear_classifier.weight.copy_(fit_softmax(features, targets, self.penalty, iterations))
+        model.linear_classifier.bias.zero_()

@@ -36,8 +36,7 @@ class MaxHerding(Strategy):
         rows = view.rng.permutation(view.candidates)[: max(self.sample, view.budget)]
         weights, sigma = self.weighting(view)
         points, answered = unit(view.features[rows]), unit(view.features[view.task.answered])
-        cover = np.exp(-nearest(points, answered)[0][:, 0] / sigma**2) if len(answered) else np.zeros(len(rows))
-        return rows[herd(points, weights[rows], cover, sigma, view.budget)]
+        return rows[herd(points, weights[rows], cover(points, answered, sigma), sigma, view.budget)]
 
 
 class UncertaintyHerding(MaxHerding):
@@ -65,9 +64,13 @@ class UncertaintyHerding(MaxHerding):
         return uncertainty, self.sigma or float(squared[squared > 1e-4].min(initial=1.0)) ** 0.5
 
 
-def herd(points: Array, weights: Array, cover: Array, sigma: float, count: int) -> list[int]:
+def cover(points: Array, answered: Array, sigma: float) -> Array:
+    return np.exp(-nearest(points, answered)[0][:, 0] / sigma**2) if len(answered) else np.zeros(len(points))
+
+
+def herd(points: Array, weights: Array, covered: Array, sigma: float, count: int) -> list[int]:
     """Lazy greedy: a gain can only fall, so only those that might still be the largest are computed again."""
-    x, u, c = (torch.tensor(each, dtype=torch.float32) for each in (points, weights, cover))
+    x, u, c = (torch.tensor(each, dtype=torch.float32) for each in (points, weights, covered))
 
     def kernel(rows: torch.Tensor) -> torch.Tensor:
         return (x[rows] @ x.T).sub_(1).mul_(2 / sigma**2).clamp_(-60, 0).exp_()

@@ -1,0 +1,16 @@
+from torch import Tensor
+
+from osal.detectors.base import Direct
+from osal.models.seen import Seen
+from osal.registry import Need
+
+
+class KnownMass(Direct):
+    """The log-odds of the known classes against the unknown regions, under the `selftrain` learner's second head."""
+
+    needs = frozenset({Need.REGIONS})
+
+    def score(self, seen: Seen) -> Tensor:
+        logits: Tensor = seen.model.heads["regions"](seen.features)
+        known, regions = logits.tensor_split([seen.logits.shape[1]], dim=1)
+        return known.logsumexp(1) - regions.logsumexp(1)

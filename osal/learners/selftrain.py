@@ -1,0 +1,54 @@
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat
+from torch import Tensor, nn
+
+from osal.atlas import REGIONS
+from osal.learners.membership import memberships
+from osal.learners.plain import Plain
+from osal.learners.softmax import fit_softmax, known_targets
+from osal.learners.task import Task
+from osal.models.blueprint import Blueprint
+from osal.models.model import Model
+from osal.neighbors import sample
+from osal.registry import Need
+
+MOST_ROWS = 8000
+LIKELY = 0.3
+SMALL_CLASS = 100  # images; below it, a class's pseudo-labels weigh less than its full share
+
+
+class SelfTrain(Plain):
+    """The plain classifier, taught also by the pool's likely knowns, with a head that has learned the unknowns too.
+
+    A model of the pool (docs/scout.md) gives each image its chances over the known classes and 128 unknown regions.
+    Likely knowns join the labels with those chances as soft labels, and count as `weight` labels a class, so that no
+    class size is assumed. A second head is fitted to all the chances; the `knownmass` detector reads it.
+    """
+
+    needs = frozenset({Need.CONVEX})
+    provides = frozenset({Need.LINEAR_CLASSIFIER, Need.REGIONS})
+    detector = "knownmass"
+
+    weight: NonNegativeFloat = 40
+    sharpness: PositiveFloat = 1.3
+
+    def build(self, blueprint: Blueprint, n_classes: int) -> Model:
+        model = blueprint.build(n_classes)
+        model.heads["regions"] = nn.Linear(model.width, n_classes + REGIONS, bias=False)
+        return model
+
+    @torch.no_grad()
+    def train(self, model: Model, task: Task) -> None:
+        assert task.atlas
+        chances = memberships(task, task.atlas, self.sharpness).to(model.device)
+        of_known = chances[:, : task.n_classes]
+        likely = task.unlabelled[(of_known.sum(1) > LIKELY).cpu().numpy()[task.unlabelled]]
+        task.pseudo_labels.update(zip(likely.tolist(), of_known[likely].argmax(1).tolist(), strict=True))
+        rows = sample(likely, MOST_ROWS, task.rng)
+        soft = of_known[rows] * self.weight / (of_known[rows].sum(0) + SMALL_CLASS * len(rows) / max(len(likely), 1) + 1e-9)
+        self.solve(model, model.features(task.inputs[np.r_[task.known, rows]]), torch.cat([known_targets(task), soft]), 30)
+
+        rows = np.union1d(task.answered, sample(np.arange(len(chances)), MOST_ROWS, task.rng))
+        head: Tensor = model.get_parameter("heads.regions.weight")
+        head.copy_(fit_softmax(model.features(task.inputs[rows]), chances[rows], self.penalty, 20))
