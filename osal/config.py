@@ -106,7 +106,7 @@ class Training(Options):
 class Settings(Options):
     """Everything that decides a run; docs/settings.md explains each field."""
 
-    strategy: Choice = Choice(name="pal")
+    strategy: Choice = Choice(name="scout")
     budget: PositiveInt = 100
     rounds: NonNegativeInt = 5
     initial: NonNegativeInt | Literal["all"] = 5

@@ -41,7 +41,11 @@ def test_a_frozen_encoder_gives_timm_s_embeddings(photos, tiny_timm):
     normalise = transforms.Normalize(network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
     prepare = transforms.Compose([resize, transforms.ToTensor(), normalise])
     expected = network(torch.stack([prepare(Image.open(path)) for path in samples.items]))
-    torch.testing.assert_close(find_encoder(str(tiny_timm)).open(32, 0, CPU).inputs(samples), expected.detach())
+    exact, quick = (
+        find_encoder(name).open(32, 0, CPU) for name in (f"timm:model={tiny_timm}:exact=true", str(tiny_timm))
+    )
+    torch.testing.assert_close(exact.inputs(samples), expected.detach())
+    assert torch.cosine_similarity(quick.inputs(samples), expected).min() > 0.999
 
 
 def test_the_cache_is_keyed_on_images_weights_and_preprocessing(photos, tiny_timm, tmp_path):

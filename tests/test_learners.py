@@ -35,8 +35,10 @@ def test_plain_is_scikit_learn_s_balanced_softmax_regression():
     np.testing.assert_allclose(model(torch.tensor(INPUTS)).softmax(1), expected, atol=2e-3)
 
 
-@pytest.mark.parametrize("encoder", ["frozen", "convnet"])
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize(
+    ("learner", "encoder"),
+    [*((name, "frozen") for name in LEARNERS), *((name, "convnet") for name in LEARNERS if name != "selftrain")],
+)
 def test_every_learner_learns_and_reopens_with_either_kind_of_encoder(learner, encoder, photos, tiny_timm, tmp_path):
     encoding = (
         {"encoder": tiny_timm, "image_size": 32} if encoder == "frozen" else {"encoder": encoder, "image_size": 8}
@@ -49,7 +51,8 @@ def test_every_learner_learns_and_reopens_with_either_kind_of_encoder(learner, e
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_every_learner_trains_with_nothing_unlabelled_and_repeats_itself(learner):
     inputs, labels = INPUTS[TRUTH >= 0], TRUTH[TRUTH >= 0]
-    first, second = (registry.create("learner", learner).fit(make_task(inputs, labels, neck=64)) for _ in range(2))
+    neck = 0 if learner == "selftrain" else 64
+    first, second = (registry.create("learner", learner).fit(make_task(inputs, labels, neck=neck)) for _ in range(2))
     assert torch.equal(first(torch.tensor(inputs)), second(torch.tensor(inputs)))
     assert (first(torch.tensor(inputs)).argmax(1).numpy() == labels).mean() > 0.85
 

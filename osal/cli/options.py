@@ -15,7 +15,7 @@ def _option(panel: str, metavar: str, help: str, *names: str) -> Any:
 Text = str | None
 Number = int | None
 
-Strategy = Annotated[Text, _option("Rounds", "NAME", "A name from `osal list`, or a Python file. Default: pal.")]
+Strategy = Annotated[Text, _option("Rounds", "NAME", "A name from `osal list`, or a Python file. Default: scout.")]
 Budget = Annotated[Number, _option("Rounds", "N", "Labels bought each round. Default: 100.")]
 Rounds = Annotated[Number, _option("Rounds", "R", "Default: 5.")]
 Initial = Annotated[Number, _option("Rounds", "N", "Initial labels for each known class. Default: 5; all in train.")]

@@ -13,9 +13,10 @@ from osal.neighbors import sample
 BACKGROUND_IMAGES = 3000
 BACKGROUND_WEIGHT = 150  # in answers, for all of them together
 PENALTY = 0.04
+SHARPNESS = 1.3  # a penalised fit is under-confident
 
 
-def memberships(task: Task, atlas: Atlas, sharpness: float) -> Tensor:
+def memberships(task: Task, atlas: Atlas) -> Tensor:
     """For each image, chances over the known classes and then the atlas's regions, which stand for "unknown".
 
     It is a softmax regression on the atlas's points. A queried unknown is an example of its region. So, faintly, is
@@ -31,6 +32,6 @@ def memberships(task: Task, atlas: Atlas, sharpness: float) -> Tensor:
     logits = atlas.points @ fit_softmax(atlas.points[np.r_[task.known, rows]], targets, PENALTY, 30).T
     logits[:, targets.sum(0) == 0] = -torch.inf
     logits[task.unknown, :count] = -torch.inf
-    chances = logits.mul_(sharpness).softmax(1)
+    chances = logits.mul_(SHARPNESS).softmax(1)
     chances[task.known] = functional.one_hot(torch.from_numpy(task.labels[task.known]), count + REGIONS).float()
     return chances

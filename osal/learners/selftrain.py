@@ -1,6 +1,6 @@
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from osal.atlas import REGIONS
@@ -31,7 +31,6 @@ class SelfTrain(Plain):
     detector = "knownmass"
 
     weight: NonNegativeFloat = 40
-    sharpness: PositiveFloat = 1.3
 
     def build(self, blueprint: Blueprint, n_classes: int) -> Model:
         model = blueprint.build(n_classes)
@@ -41,13 +40,15 @@ class SelfTrain(Plain):
     @torch.no_grad()
     def train(self, model: Model, task: Task) -> None:
         assert task.atlas
-        chances = memberships(task, task.atlas, self.sharpness).to(model.device)
+        chances = memberships(task, task.atlas).to(model.device)
         of_known = chances[:, : task.n_classes]
         likely = task.unlabelled[(of_known.sum(1) > LIKELY).cpu().numpy()[task.unlabelled]]
         task.pseudo_labels.update(zip(likely.tolist(), of_known[likely].argmax(1).tolist(), strict=True))
         rows = sample(likely, MOST_ROWS, task.rng)
-        soft = of_known[rows] * self.weight / (of_known[rows].sum(0) + SMALL_CLASS * len(rows) / max(len(likely), 1) + 1e-9)
-        self.solve(model, model.features(task.inputs[np.r_[task.known, rows]]), torch.cat([known_targets(task), soft]), 30)
+        soft = of_known[rows]
+        soft *= self.weight / (soft.sum(0) + SMALL_CLASS * (len(rows) + 1) / (len(likely) + 1))
+        features = model.features(task.inputs[np.r_[task.known, rows]])
+        self.solve(model, features, torch.cat([known_targets(task), soft]), 30)
 
         rows = np.union1d(task.answered, sample(np.arange(len(chances)), MOST_ROWS, task.rng))
         head: Tensor = model.get_parameter("heads.regions.weight")

@@ -30,4 +30,6 @@ def fit_softmax(features: Tensor, targets: Tensor, penalty: float, iterations: i
 def known_targets(task: Task) -> Tensor:
     """A row for each known label, weighted so that classes count alike."""
     labels = task.labels[task.known]
-    return functional.one_hot(task.tensor(labels), task.n_classes) * task.tensor(balancing_weights(labels, task.n_classes))
+    return functional.one_hot(task.tensor(labels), task.n_classes) * task.tensor(
+        balancing_weights(labels, task.n_classes)
+    )

@@ -15,17 +15,21 @@ from osal.registry import Need
 
 
 class Pretrained(Frozen):
-    """Any timm model, frozen. Give its name, `hf-hub:OWNER/NAME` or a folder as the encoder."""
+    """Any timm model, frozen. Give its name, `hf-hub:OWNER/NAME` or a folder as the encoder.
+
+    On a CPU with bfloat16 instructions, embedding uses them, unless `exact` is set.
+    """
 
     provides = frozenset({Need.PIXELS, Need.FROZEN_FEATURES})
 
     model: str
+    exact: bool = False
 
     def default_size(self, source_size: int) -> int:
         return 112 if source_size else 224
 
     def open(self, size: int, source_size: int, device: torch.device) -> Frontend:
-        return Embedder(_load(self.model, size), size, source_size, device)
+        return Embedder(_load(self.model, size), size, source_size, device, self.exact)
 
 
 class DinoV2(Pretrained):
@@ -35,11 +39,12 @@ class DinoV2(Pretrained):
 
 
 class Embedder(Frontend):
-    def __init__(self, network: nn.Module, size: int, source_size: int, device: torch.device) -> None:
+    def __init__(self, network: nn.Module, size: int, source_size: int, device: torch.device, exact: bool) -> None:
         preprocessing: Any = network.pretrained_cfg
         self.resizing = Resizing(size, source_size, preprocessing["interpolation"])
         self.weights_digest = _digest(network)
-        self.recipe = repr((self.weights_digest, self.resizing, preprocessing["mean"], preprocessing["std"]))
+        self.recipe = repr((self.weights_digest, self.resizing, preprocessing["mean"], preprocessing["std"], exact))
+        self.is_halved = not exact and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         self.mean, self.std = (
             torch.tensor(preprocessing[key], device=device).view(-1, 1, 1) for key in ("mean", "std")
         )
@@ -57,7 +62,8 @@ class Embedder(Frontend):
 
     @torch.inference_mode()
     def _embed(self, samples: Samples) -> Array:
-        return self.from_pixels(self.pixels(samples).to(self.mean.device) / 255).cpu().numpy()
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.is_halved):
+            return self.from_pixels(self.pixels(samples).to(self.mean.device) / 255).float().cpu().numpy()
 
 
 def _load(name: str, size: int) -> nn.Module:

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import torch
+from helpers import make_task, make_view, problem, reveal
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+
+import osal
+from osal import OsalError, registry
+from osal.atlas import Atlas
+from osal.conventions import SKIPPED, UNLABELLED, generator
+from osal.learners.membership import memberships
+from osal.learners.softmax import fit_softmax
+from osal.strategies.scout import priority_sample
+
+INPUTS, TRUTH = problem(per_class=150)
+SCOUT = registry.create("strategy", "scout")
+
+
+def test_soft_targets_are_scikit_learn_s_weighted_copies():
+    rng = np.random.default_rng(0)
+    features, targets = rng.normal(size=(40, 5)), rng.random((40, 3))
+    reference = LogisticRegression(C=1 / (2 * 0.2), fit_intercept=False, tol=1e-10)
+    reference.fit(np.repeat(features, 3, axis=0), np.tile(np.arange(3), 40), targets.ravel())
+    fitted = fit_softmax(torch.tensor(features), torch.tensor(targets), 0.2, 200)
+    np.testing.assert_allclose(fitted, reference.coef_, atol=1e-3)
+
+
+def test_a_priority_sample_keeps_the_expected_weight_of_each_row():
+    rng, weights, totals = np.random.default_rng(0), np.array([0.2, 0.5, 1, 1, 2, 30]), np.zeros(6)
+    for _ in range(5000):
+        rows, adjusted = priority_sample(weights, 4, rng)
+        totals[rows] += adjusted
+    np.testing.assert_allclose(totals / 5000, weights, rtol=0.1)
+
+
+def test_the_atlas_discounts_what_varies_within_a_class():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(6, size=1500)
+    features = np.c_[np.eye(6)[labels] + rng.normal(0, 0.2, (1500, 6)), rng.normal(0, 0.7, (1500, 14))].astype("f4")
+    points = Atlas(torch.tensor(features), generator(0)).points.numpy()
+    before, after = (KNeighborsClassifier(1).fit(x[:30], labels[:30]).score(x, labels) for x in (features, points))
+    assert after > before + 0.05
+
+
+def test_memberships_respect_the_answers_and_find_the_knowns():
+    task = make_task(INPUTS, reveal(TRUTH, 2, 3))
+    chances = memberships(task, task.atlas).numpy()
+    np.testing.assert_allclose(chances.sum(1), 1, atol=1e-5)
+    assert (chances[task.known, TRUTH[task.known]] == 1).all()
+    assert not chances[task.unknown, :3].any()
+    assert roc_auc_score(TRUTH >= 0, chances[:, :3].sum(1)) > 0.97
+
+
+def test_scout_buys_mostly_knowns_of_every_class():
+    picked = TRUTH[SCOUT.propose(make_view(INPUTS, reveal(TRUTH, 3, 20), 30))]
+    assert (picked >= 0).mean() > 0.65
+    assert set(picked) >= {0, 1, 2}
+
+
+def test_from_no_labels_a_few_picks_meet_every_class():
+    assert set(TRUTH[SCOUT.propose(make_view(INPUTS, reveal(TRUTH, 0), 6))]) == {-1, 0, 1, 2}
+
+
+def test_a_class_without_a_label_is_looked_for():
+    labels = np.where(TRUTH == 2, UNLABELLED, reveal(TRUTH, 5, 20))
+    assert 2 in TRUTH[SCOUT.propose(make_view(INPUTS, labels, 5))]
+
+
+def test_images_that_were_asked_about_count_as_covered():
+    labels = reveal(TRUTH, 0)
+    labels[np.flatnonzero(TRUTH != 1)[::4]] = SKIPPED
+    assert TRUTH[SCOUT.propose(make_view(INPUTS, labels, 1))] == [1]
+
+
+def test_selftrain_gains_accuracy_and_rejection_from_the_pool(embeddings, tmp_path):
+    options = {"data": embeddings, "known": 3, "initial": 1, "strategy": "random", "rounds": 1, "budget": 6}
+    plain, taught = (
+        osal.run(out=tmp_path / name, learner=name, **options).rounds[-1] for name in ("plain", "selftrain")
+    )
+    assert taught["accuracy"] > plain["accuracy"]
+    assert taught["auroc"] > plain["auroc"] + 0.02
+    assert taught["admitted_right"] > 0.8 * taught["admitted"] > 100
+
+
+def test_selftrain_refuses_a_trainable_encoder(photos, tmp_path):
+    with pytest.raises(OsalError, match="selftrain needs a frozen encoder"):
+        osal.train(out=tmp_path, data=photos, encoder="convnet", learner="selftrain")
