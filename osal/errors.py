@@ -10,6 +10,14 @@ class OsalError(Exception):
     """Input that osal cannot work with. The message is one line that names the cause."""
 
 
+class Unreadable(OsalError):
+    """One file that is no usable image."""
+
+    def __init__(self, path: str, cause: BaseException) -> None:
+        self.path, self.reason = path, first_line(cause).replace(repr(path), "").rstrip(": ")
+        super().__init__(f"cannot read the image {path}: {self.reason}")
+
+
 def not_among(what: str, name: str, valid: Iterable[str]) -> OsalError:
     """The error for a misspelt name, with the nearest valid one."""
     names = list(valid)

@@ -51,7 +51,7 @@ def locked(folder: Path) -> Iterator[None]:
 def require_empty(folder: Path) -> None:
     # A kill during creation leaves only hidden files.
     if folder.exists() and not (folder.is_dir() and all(child.name.startswith(".") for child in folder.iterdir())):
-        raise OsalError(f"{folder} exists and is not an empty folder; choose another --out")
+        raise OsalError(f"{folder} exists and is not an empty folder; choose another")
 
 
 def write_text(path: Path, text: str) -> None:

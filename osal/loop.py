@@ -106,9 +106,8 @@ class Loop:
         last_batch = np.array([self.pool.positions[name] for name in last_ids], np.int64)
         view = View(task, model, candidates, min(budget, len(candidates)), upcoming, state, last_batch)
         started = time.perf_counter()
-        batch = np.asarray(self.strategy.propose(view))
+        batch = choose(self.strategy, view)
         notes = {"seconds": time.perf_counter() - started}
-        _check(batch, view, type(self.strategy).__name__)
         if assess and view.detectors:
             notes |= assess(view.detectors[-1])
         proposal = Proposal(self.pool.ids[batch].tolist(), view.state, notes)
@@ -120,7 +119,9 @@ class Loop:
         self.store.record(Answer(round, name, digests[positions[name]], answer) for name, answer in answers.items())
 
 
-def _check(batch: Array, view: View, strategy: str) -> None:
+def choose(method: Strategy, view: View) -> Array:
+    """The strategy's batch, if it keeps the rules."""
+    batch, strategy = np.asarray(method.propose(view)), type(method).__name__
     if batch.shape != (view.budget,) or batch.dtype.kind not in "iu":
         raise OsalError(f"{strategy} must return {view.budget} positions, not {batch.dtype} of shape {batch.shape}")
     if len(np.unique(batch)) < len(batch):
@@ -131,3 +132,4 @@ def _check(batch: Array, view: View, strategy: str) -> None:
         json.dumps(view.state)
     except TypeError as error:
         raise OsalError(f"{strategy} must keep only JSON values in view.state: {error}") from None
+    return batch

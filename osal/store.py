@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import safetensors
 import safetensors.torch
@@ -22,7 +22,8 @@ PRAGMA user_version = {FORMAT};
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE proposals (round INTEGER PRIMARY KEY, ids TEXT NOT NULL, state TEXT NOT NULL, notes TEXT NOT NULL);
 CREATE TABLE answers (
-    sequence INTEGER PRIMARY KEY, round INTEGER NOT NULL, id TEXT NOT NULL, digest BLOB, answer TEXT NOT NULL
+    sequence INTEGER PRIMARY KEY, round INTEGER NOT NULL, id TEXT NOT NULL, digest BLOB NOT NULL,
+    answer TEXT NOT NULL, source TEXT NOT NULL
 );
 CREATE TABLE metrics (round INTEGER PRIMARY KEY, value TEXT NOT NULL);
 """
@@ -34,6 +35,7 @@ class Answer:
     id: str
     digest: bytes
     answer: str
+    source: str = "oracle"
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Store:
     @classmethod
     @contextmanager
     def open(cls, folder: Path) -> Iterator["Store"]:
-        """For writing: no other process may be."""
+        """For a run's rounds, which no other process may be working on."""
         with cls.read(folder) as store, locked(folder):
             yield store
 
@@ -73,9 +75,9 @@ class Store:
     @contextmanager
     def read(cls, folder: Path) -> Iterator["Store"]:
         if not (folder / DATABASE).is_file():
-            raise OsalError(f"{folder} holds no run")
+            raise OsalError(f"{folder} holds no run or project")
         try:
-            with closing(sqlite3.connect(folder / DATABASE)) as database:
+            with closing(sqlite3.connect(folder / DATABASE, timeout=30)) as database:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version != FORMAT:
                     raise OsalError(f"{folder} has format {version}, and this version of osal reads format {FORMAT}")
@@ -83,11 +85,26 @@ class Store:
         except sqlite3.DatabaseError as error:
             raise OsalError(f"cannot use {folder / DATABASE}: {error}") from None
 
+    def require(self, kind: Literal["run", "project"]) -> "Store":
+        if (found := self.facts()["kind"]) != kind:
+            raise OsalError(f"{self.folder} holds a {found}, not a {kind}")
+        return self
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Reads and writes that no other connection can come between. An inner one joins the outer."""
+        if self._database.in_transaction:
+            yield
+            return
+        with self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            yield
+
     def facts(self) -> dict[str, Any]:
         return {name: json.loads(value) for name, value in self._database.execute("SELECT name, value FROM facts")}
 
     def note(self, **facts: Any) -> None:
-        with self._database:
+        with self.transaction():
             rows = [(name, json.dumps(value)) for name, value in facts.items()]
             self._database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
 
@@ -95,26 +112,30 @@ class Store:
         row = self._database.execute("SELECT ids, state, notes FROM proposals WHERE round = ?", (round,)).fetchone()
         return Proposal(*map(json.loads, row)) if row else None
 
+    def proposals(self) -> dict[int, Proposal]:
+        rows = self._database.execute("SELECT round, ids, state, notes FROM proposals ORDER BY round")
+        return {round: Proposal(*map(json.loads, parts)) for round, *parts in rows}
+
     def propose(self, round: int, proposal: Proposal) -> None:
         """Keep a batch with the strategy's state, which takes effect when the round's answers are recorded."""
         values = [json.dumps(part) for part in (proposal.ids, proposal.state, proposal.notes)]
-        with self._database:
+        with self.transaction():
             self._database.execute("INSERT INTO proposals VALUES (?, ?, ?, ?)", (round, *values))
 
     def answers(self) -> list[Answer]:
-        rows = self._database.execute("SELECT round, id, digest, answer FROM answers ORDER BY sequence")
+        rows = self._database.execute("SELECT round, id, digest, answer, source FROM answers ORDER BY sequence")
         return [Answer(*row) for row in rows]
 
     def record(self, answers: Iterable[Answer]) -> None:
-        with self._database:
-            statement = "INSERT INTO answers (round, id, digest, answer) VALUES (?, ?, ?, ?)"
+        with self.transaction():
+            statement = "INSERT INTO answers (round, id, digest, answer, source) VALUES (?, ?, ?, ?, ?)"
             self._database.executemany(statement, map(astuple, answers))
 
     def metrics(self) -> list[dict[str, Any]]:
         return [json.loads(value) for (value,) in self._database.execute("SELECT value FROM metrics ORDER BY round")]
 
     def measure(self, round: int, metrics: Mapping[str, Any]) -> None:
-        with self._database:
+        with self.transaction():
             self._database.execute("INSERT INTO metrics VALUES (?, ?)", (round, json.dumps(metrics)))
 
     def save(self, name: str, tensors: Mapping[str, Tensor], **notes: Any) -> None:
@@ -136,5 +157,7 @@ class Store:
 
 def require_vacant(folder: Path) -> None:
     if (folder / DATABASE).exists():
-        raise OsalError(f"{folder} already holds a run; `osal resume` continues it, or choose another --out")
+        raise OsalError(
+            f"{folder} already holds a run or a project; `osal resume` continues a run, or choose another folder"
+        )
     require_empty(folder)

@@ -1,12 +1,17 @@
 import os
+import queue
+import shutil
 import sys
+import threading
 
 import numpy as np
 import pytest
 import torch
+import uvicorn
 from hypothesis import settings
 from PIL import Image
 
+import osal
 from osal.cli import main
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -84,3 +89,30 @@ def osal_command(monkeypatch, capsys, tmp_path):
         return (exit.value.code or 0, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def pristine_project(tmp_path_factory, tiny_timm):
+    from projects import WANTED, write_scenes
+
+    home = tmp_path_factory.mktemp("home")
+    osal.init(home / "project", write_scenes(home / "photos"), WANTED, encoder=tiny_timm, image_size=32)
+    return home
+
+
+@pytest.fixture
+def project(pristine_project, tmp_path):
+    """A project of 120 images, which lie in `photos` beside it."""
+    return shutil.copytree(pristine_project, tmp_path / "home") / "project"
+
+
+@pytest.fixture
+def address(project, monkeypatch):
+    """Of the project's page, served from a thread."""
+    servers, addresses, make = [], queue.Queue(), uvicorn.Server
+    monkeypatch.setattr(uvicorn, "Server", lambda config: servers.append(make(config)) or servers[0])
+    thread = threading.Thread(target=osal.label, args=[project], kwargs={"budget": 18, "started": addresses.put})
+    thread.start()
+    yield addresses.get(timeout=60)
+    servers[0].should_exit = True
+    thread.join()

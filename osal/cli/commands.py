@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 import osal
-from osal.cli import options
+from osal.cli import options, projects
 from osal.errors import OsalError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
+app.add_typer(projects.app)
 
 
 @app.callback(invoke_without_command=True)
@@ -179,12 +180,13 @@ def evaluate(
 
 @app.command()
 def predict(
-    folder: options.RunFolder,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A project, or a run's folder.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV file to write.")],
     source: Annotated[str | None, typer.Argument(help="An image, or any data source. Default: the pool.")] = None,
     accept: Annotated[
-        float | None, typer.Option(metavar="F", help="The share of knowns to keep. Default: 0.95.")
+        float | None, typer.Option(metavar="F", help="For a run: the share of knowns to keep. Default: 0.95.")
     ] = None,
+    precision: options.Precision = None,
     device: options.Device = None,
 ) -> None:
     """Give each image a class, or "unknown"."""

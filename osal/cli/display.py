@@ -3,7 +3,7 @@
 import inspect
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -136,8 +136,16 @@ def show_predictions(predictions: Predictions) -> None:
     say(f"{counts.total():,} images: {counts.total() - counts['unknown']:,} known, {counts['unknown']:,} unknown")
     say(
         f"Unknown means a score below {predictions.threshold:.4g}, set on {predictions.calibration_images:,}"
-        f" held-out labels to keep {100 * predictions.accept:g}% of knowns"
+        f" held-out answers {predictions.aim}"
     )
+    show_unreadable(predictions.unreadable)
+
+
+def show_unreadable(problems: Mapping[str, str]) -> None:
+    if problems:
+        say(f"Left out as unreadable: {len(problems):,}", style="yellow")
+    for name, problem in problems.items():
+        say(f"  {name}: {problem}")
 
 
 def show_methods(wanted: str | None) -> None:
@@ -145,7 +153,7 @@ def show_methods(wanted: str | None) -> None:
         _describe(wanted)
         return
     for kind in registry.METHODS:
-        table = _table(kind.capitalize(), "")
+        table = table_of(kind.capitalize(), "")
         table.columns[0].min_width = 20
         for name in registry.names(kind):
             table.add_row(name, registry.lookup(kind, name).summary())
@@ -165,7 +173,7 @@ def _describe(name: str) -> None:
             say(f"  {option}" + ("" if field.is_required() else f" = {field.default}"))
 
 
-def _table(*headings: str) -> Table:
+def table_of(*headings: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings:
         table.add_column(heading, overflow="fold")

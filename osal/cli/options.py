@@ -57,15 +57,23 @@ Target = Annotated[
 ]
 Reference = Annotated[Text, _option("Report", "NAME", "The strategy that differences are taken from. Default: random.")]
 
+Precision = Annotated[
+    float | None,
+    typer.Option(metavar="F", help="For a project: the precision to aim for. Default: balance it with recall."),
+]
+ProjectFolder = Annotated[Path, typer.Argument(metavar="PROJECT", help="A project's folder.", show_default=False)]
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.", show_default=False)]
 
 
 def keywords(flags: dict[str, Any]) -> dict[str, Any]:
     """A command's flags as keyword arguments of its Python call, with `--set` spread out."""
     given = {name: value for name, value in flags.items() if value is not None}
-    for assignment in given.pop("assignments", []):
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise OsalError(f"--set takes KEY=VALUE, not {assignment!r}")
-        given[key.strip()] = value.strip()
-    return given
+    assigned = pairs(given.pop("assignments", []), "--set takes KEY=VALUE")
+    return given | assigned
+
+
+def pairs(assignments: list[str] | None, usage: str) -> dict[str, str]:
+    for text in assignments or ():
+        if "=" not in text:
+            raise OsalError(f"{usage}, not {text!r}")
+    return {key.strip(): value.strip() for key, value in (text.split("=", 1) for text in assignments or ())}

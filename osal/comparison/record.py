@@ -50,7 +50,7 @@ class Record(BaseModel):
     @classmethod
     def of_run(cls, folder: Path) -> "Record":
         with Store.read(folder) as store:
-            facts, pool = store.facts(), None
+            facts, pool = store.require("run").facts(), None
             if "test" not in facts:
                 raise OsalError(f"the run in {folder} is not finished; `osal resume` finishes it")
             if facts["settings"]["encoder"] != "embeddings":

@@ -1,5 +1,6 @@
 """From files and arrays to the square RGB pixels that a network takes."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,20 +10,24 @@ from torch import Tensor
 
 from osal.conventions import Array
 from osal.data.samples import Samples
-from osal.errors import OsalError, first_line
+from osal.errors import Unreadable
 
 SMALL = 64  # the longest side of a thumbnail data set, such as CIFAR or Tiny-ImageNet
 
 
-def open_image(item: str | Array) -> Image.Image:
-    """An upright 8-bit RGB image, with white behind anything transparent."""
+def open_image(item: str | Array, at_least: int | None = None) -> Image.Image:
+    """An upright 8-bit RGB image, with white behind anything transparent.
+
+    With `at_least`, a JPEG may be decoded at a lower resolution, down to that side, which is much quicker.
+    """
     if not isinstance(item, str):
         return Image.fromarray(item).convert("RGB")
     try:
         with Image.open(item) as stored:
+            stored.draft(None, (at_least, at_least) if at_least else None)
             image = ImageOps.exif_transpose(stored)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise OsalError(f"cannot read the image {item}: {first_line(error)}") from None
+        raise Unreadable(item, error) from None
     if image.mode.startswith("I"):  # Pillow would clip 16-bit values at 255
         image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
@@ -32,8 +37,11 @@ def open_image(item: str | Array) -> Image.Image:
 
 def thumbnail_size(samples: Samples) -> int:
     """The side of a thumbnail data set's images; 0 for larger ones."""
-    some = samples.items[:: max(1, len(samples) // 25)]
-    side = int(np.median([max(open_image(item).size) for item in some]))
+    sides = []
+    for item in samples.items[:: max(1, len(samples) // 25)]:
+        with suppress(Unreadable):
+            sides.append(max(open_image(item, SMALL + 1).size))
+    side = int(np.median(sides or [0]))
     return side if side <= SMALL else 0
 
 

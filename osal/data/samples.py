@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from osal.conventions import Array
-from osal.errors import OsalError
+from osal.errors import OsalError, Unreadable
 from osal.progress import track
 
 
@@ -60,7 +60,7 @@ class Samples:
     @cached_property
     def digests(self) -> list[bytes]:
         """A hash of each image's content, which follows it when it is renamed."""
-        return [_digest(self.items[row]) for row in track(range(len(self)), "Reading images")]
+        return [digest_of(self.items[row]) for row in track(range(len(self)), "Reading images")]
 
     def fingerprint(self) -> str:
         """Changes with any image, name or label."""
@@ -72,8 +72,11 @@ class Samples:
         return f"embeddings of width {self.items.shape[1]}" if self.embedded else "images"
 
 
-def _digest(item: str | Array) -> bytes:
-    content = Path(item).read_bytes() if isinstance(item, str) else repr(item.shape).encode() + item.tobytes()
+def digest_of(item: str | Array) -> bytes:
+    try:
+        content = Path(item).read_bytes() if isinstance(item, str) else repr(item.shape).encode() + item.tobytes()
+    except OSError as error:
+        raise Unreadable(str(item), error) from None
     return hashlib.sha256(content).digest()[:16]
 
 

@@ -38,7 +38,7 @@ class Classifier:
     def load(cls, folder: Path, device: str = "auto") -> "Classifier":
         """The training data is read again only if something asks for its images."""
         with Store.read(folder) as store:
-            facts = store.facts()
+            facts = store.require("run").facts()
             (weights, _), (known, _) = store.load("model"), store.load("known")
         if "calibration" not in facts or not weights or not known:
             raise OsalError(f"the run in {folder} has no final model; `osal resume` finishes it")

@@ -26,15 +26,15 @@ def held_out(task: Task, share: float, rng: Generator) -> Array:
     return rows
 
 
-def cross_validation(learner: Learner, task: Task) -> Iterator[tuple[Model, Array]]:
-    """Twins of the model, each with the labels that it was not trained on, until those are enough."""
-    known = task.rng.permutation(task.known)
-    labels = task.labels[known]
+def cross_validation(learner: Learner, task: Task, rows: Array, enough: int = ENOUGH) -> Iterator[tuple[Model, Array]]:
+    """Twins of the model, each with the answers among `rows` that it was not trained on, until those are enough."""
+    rows = task.rng.permutation(rows)
+    labels = np.unique(task.labels[rows], return_inverse=True)[1]
     # A class's only label stays in training: a twin that had never seen the class would be no twin.
     folds = np.where(np.bincount(labels, minlength=1)[labels] > 1, (rank_within(labels) + labels) % FOLDS, -1)
     for fold in range(FOLDS):
-        if (folds == fold).any() and ((folds >= 0) & (folds < fold)).sum() < ENOUGH:
-            yield learner.fit(task.without(known[folds == fold])), np.sort(known[folds == fold])
+        if (folds == fold).any() and ((folds >= 0) & (folds < fold)).sum() < enough:
+            yield learner.fit(task.without(rows[folds == fold])), np.sort(rows[folds == fold])
 
 
 def calibrate(

@@ -39,6 +39,7 @@ class Plan:
         """What a store starts with."""
         versions = {name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)}
         return self.identity() | {
+            "kind": "run",
             "settings": self.settings.model_dump(),
             "versions": {"python": platform.python_version(), **versions},
             "hardware": f"{platform.system()} {platform.machine()}, {self.setup.device}",

@@ -1,6 +1,6 @@
-"""`osal predict`: a class, or "unknown", for each image."""
+"""A run's class, or "unknown", for each image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from osal.config import Settings
@@ -8,31 +8,23 @@ from osal.data import readers
 from osal.errors import OsalError
 from osal.evaluation.scoring import Row
 from osal.experiments.classifier import Classifier
-from osal.files import write_csv
 
 COLUMNS = ("id", "label", "confidence", "score")
 
 
 @dataclass(frozen=True)
 class Predictions:
+    """The threshold was set on `calibration_images` answers, to the end that `aim` states."""
+
     rows: list[Row]
-    accept: float
     threshold: float
     calibration_images: int
+    aim: str
+    unreadable: dict[str, str] = field(default_factory=dict)
 
 
-def predict(
-    folder: str | Path,
-    source: str | Path | None = None,
-    *,
-    out: str | Path | None = None,
-    accept: float | None = None,
-    device: str = "auto",
-) -> Predictions:
-    """Label a source's images, or the run's pool. `accept` is the share of known images to keep."""
-    if out and (Path(out).suffix.lower() != ".csv" or not Path(out).parent.is_dir()):
-        raise OsalError(f"cannot write {out}: expected a .csv file in a folder that exists")
-    classifier = Classifier.load(Path(folder), device)
+def of_run(folder: Path, source: str | Path | None, accept: float | None, device: str) -> Predictions:
+    classifier = Classifier.load(folder, device)
     accept = classifier.setup.settings.accept if accept is None else Settings.parse({"accept": accept}).accept
     threshold = classifier.calibration.threshold(accept)
     if threshold is None:
@@ -46,6 +38,4 @@ def predict(
     rows = [
         dict(zip(COLUMNS, cells, strict=True)) for cells in zip(samples.ids, labels, confidence, scores, strict=True)
     ]
-    if out:
-        write_csv(Path(out), COLUMNS, rows)
-    return Predictions(rows, accept, threshold, len(classifier.calibration.scores))
+    return Predictions(rows, threshold, len(classifier.calibration.scores), f"to keep {100 * accept:g}% of knowns")

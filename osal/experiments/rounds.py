@@ -72,9 +72,8 @@ class Rounds:
     def calibrate(self, model: Model) -> Calibration:
         """The last model's threshold and temperature."""
         task = self.loop.task("calibrate")
-        trials = (
-            iter([(model, self.held_out)]) if len(self.held_out) else holdout.cross_validation(self.loop.learner, task)
-        )
+        twins = holdout.cross_validation(self.loop.learner, task, task.known)
+        trials = iter([(model, self.held_out)]) if len(self.held_out) else twins
         return holdout.calibrate(trials, task.known, self._see, self.setup.detector)
 
     def conclude(self, model: Model, calibration: Calibration) -> Classifier:

@@ -53,7 +53,7 @@ def train(
 def resume(folder: str | Path, *, observer: Observer | None = None) -> Result:
     """Finish an interrupted run, with the queries that it would have made unbroken."""
     with Store.open(Path(folder)) as store:
-        facts = store.facts()
+        facts = store.require("run").facts()
         settings = Settings.parse(facts["settings"])
         plan = Plan(settings, make_split(settings))
         for name, now in plan.identity().items():

@@ -41,7 +41,7 @@ class Scout(Strategy):
         """How much it matters to cover each candidate."""
         if not len(view.task.known):
             return np.ones(len(view.candidates))
-        chances = memberships(view.task, atlas)[view.candidates, : view.n_classes].double().numpy()
+        chances = memberships(view.task, atlas)[:, : view.n_classes].double().numpy()[view.candidates]
         known, predicted = (chances.sum(1) + 1e-12) ** self.focus, chances.argmax(1)
         top_two = np.sort(view.probabilities[view.candidates], axis=1)[:, -2:]
         wanted = known * (top_two[:, 0] / top_two[:, -1] + 1e-12) ** self.doubt

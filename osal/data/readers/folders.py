@@ -5,7 +5,10 @@ from osal.conventions import UNKNOWN, UNLABELLED
 from osal.data.readers import Reader
 from osal.data.samples import Dataset, Samples
 
-IMAGE_SUFFIXES = {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+IMAGE_SUFFIXES = {
+    *(".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
+    *(".heic", ".heif"),  # Pillow cannot read these, and a phone's photos must not go missing unnoticed
+}
 TEST_FOLDERS = ("test", "val", "valid", "validation")
 
 

@@ -1,0 +1,1 @@
+"""Projects: real images, with a person as the oracle."""

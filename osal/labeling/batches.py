@@ -1,0 +1,62 @@
+"""What to ask a person next."""
+
+import numpy as np
+from torch import Tensor
+
+from osal.conventions import SKIPPED, UNKNOWN, UNLABELLED, Array, read_only
+from osal.labeling.ledger import Batch, Ledger, Question
+from osal.labeling.pool import ProjectPool
+from osal.learners.membership import memberships
+from osal.loop import choose
+from osal.strategies import View
+
+RESEMBLANCE = 0.1  # the chance of being in a new class at which an earlier "unknown" is asked about again
+
+
+def next_batch(pool: ProjectPool, ledger: Ledger, budget: int) -> Batch:
+    """Earlier answers that a new class puts in doubt, then the strategy's choice. It may be short, or empty."""
+    setup, round, out = pool.project.setup, len(ledger.batches) + 1, pool.rows(ledger.out())
+    doubted, labels = outdated_unknowns(pool, ledger), pool.labels(ledger)
+    labels[doubted] = UNLABELLED
+    suggestions = _suggestions(pool, ledger, labels)
+    again = np.setdiff1d(doubted[pool.is_present[doubted]], out)[:budget]
+    candidates, chosen = read_only(pool.candidates(ledger)), again[:0]
+    previous = next((batch for batch in reversed(ledger.batches) if not batch.strata), Batch([], 0, {}))
+    state = dict(previous.state)
+    if size := min(budget - len(again), len(candidates)):
+        model = setup.learner.fit(pool.task(ledger, labels, "train"))
+        # To the strategy, what is out has been asked about and left open, so it looks elsewhere.
+        asked = np.where(np.isin(np.arange(len(labels)), np.r_[out, again]) & (labels == UNLABELLED), SKIPPED, labels)
+        last = pool.rows(question.digest for question in previous.questions)
+        task = pool.task(ledger, asked, "query", round)
+        view = View(task, model, candidates, size, round, state, last[labels[last] >= UNKNOWN])
+        chosen = choose(setup.method("strategy", setup.settings.strategy), view)
+    return Batch([pool.question(row, suggestions[row]) for row in np.r_[again, chosen]], len(ledger.history), state)
+
+
+def outdated_unknowns(pool: ProjectPool, ledger: Ledger) -> Array:
+    """Images that look like a class which was added after they were answered "unknown"."""
+    labels, counts, doubted = pool.labels(ledger), ledger.counts(), np.empty(0, np.int64)
+    unknowns = [digest for digest, each in ledger.latest.items() if each.answer == "unknown"]
+    for name, place in ledger.added.items():
+        earlier = pool.rows(digest for digest in unknowns if ledger.place[digest] < place)
+        if counts[name] and len(earlier):
+            reopened = np.where(np.isin(np.arange(len(labels)), earlier), UNLABELLED, labels)
+            chances = memberships(pool.task(ledger, reopened, "again"), pool.atlas).numpy()
+            doubted = np.union1d(doubted, earlier[chances[earlier, ledger.classes.index(name)] > RESEMBLANCE])
+    return doubted
+
+
+def most_like(pool: ProjectPool, ledger: Ledger, embedding: Tensor, count: int) -> list[Question]:
+    """The images nearest to an embedding that nobody has been asked about."""
+    rows = pool.candidates(ledger)
+    likeness = (pool.unit(pool.inputs[rows]) @ pool.unit(embedding[None])[0]).cpu().numpy()
+    return [pool.question(row) for row in rows[np.argsort(-likeness)[:count]]]
+
+
+def _suggestions(pool: ProjectPool, ledger: Ledger, labels: Array) -> list[str | None]:
+    if not (labels >= 0).any():
+        return [None] * len(labels)
+    chances = memberships(pool.task(ledger, labels, "suggest"), pool.atlas)[:, : len(ledger.classes)].numpy()
+    names: list[str | None] = [*ledger.classes, "unknown"]
+    return [names[label] for label in np.c_[chances, 1 - chances.sum(1)].argmax(1)]

@@ -1,0 +1,104 @@
+"""`osal init`, `osal embed` and `osal edit`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from osal.config import comma_separated, load_settings
+from osal.data import readers
+from osal.data.images import thumbnail_size
+from osal.errors import OsalError
+from osal.experiments.setup import Setup, check_names, resolve
+from osal.labeling import catalogue
+from osal.labeling.importing import import_answers
+from osal.labeling.intake import Intake
+from osal.labeling.ledger import valid_classes
+from osal.labeling.project import Project, whereabouts
+from osal.labeling.status import Status, inventory
+from osal.models.encoder import Frozen, find_encoder
+from osal.registry import Need
+from osal.store import DATABASE, Store, require_vacant
+
+SETTINGS = {"data", "encoder", "image_size", "strategy", "learner", "neck", "training", "detector", "seed", "device"}
+
+
+def init(
+    project: str | Path,
+    data: str | Path,
+    classes: str | Sequence[str],
+    *,
+    examples: str | Path | None = None,
+    labels: str | Path | None = None,
+    created: Callable[[], None] = lambda: None,
+    **options: Any,
+) -> Status:
+    """Start a project and embed its images. Labelling can begin once `created` is called.
+
+    `examples` is a folder for each class, and `labels` a file that `import_answers` reads.
+    """
+    folder, names = Path(project), valid_classes(comma_separated(classes))
+    if stray := [key for key in options if key.partition(".")[0] not in SETTINGS]:
+        raise OsalError(f"a project has no setting {stray[0]!r}; choose from {', '.join(sorted(SETTINGS))}")
+    settings = load_settings(None, options | {"data": data}, learner="selftrain")
+    check_names(settings)
+    require_vacant(folder)
+    samples = readers.read_all(settings.data)
+    encoder = find_encoder(name := settings.encoder or ("embeddings" if samples.embedded else "dinov2"))
+    if not isinstance(encoder, Frozen):
+        raise OsalError(f"a project needs a pretrained encoder, and {name} learns from pixels")
+    size = settings.image_size or encoder.default_size(0 if samples.embedded else thumbnail_size(samples))
+    # No source size: the encoder sees the whole frame.
+    setup = Setup.of(
+        resolve(settings.model_copy(update={"encoder": name, "image_size": size, "source_size": 0}), samples)
+    )
+    setup.method("strategy", setup.settings.strategy)
+    if Need.PIXELS in setup.detector.requirements():
+        raise OsalError(f"a project's detector works on embeddings alone, and {settings.detector} needs pixels")
+    facts = {"kind": "project", "classes": names, "settings": setup.settings.model_dump()}
+    facts |= {"source": whereabouts(settings.data, folder), "encoder_weights": setup.open_frontend().weights_digest}
+    with Store.create(folder, facts):
+        try:
+            for given in filter(None, (examples, labels)):
+                import_answers(folder, given, device=settings.device)
+        except (OsalError, OSError):  # so that the mended command can be given again
+            for database in (DATABASE, catalogue.DATABASE):
+                (folder / database).unlink(missing_ok=True)
+            raise
+    created()
+    return embed(folder, device=settings.device)
+
+
+def embed(project: str | Path, *, device: str = "auto") -> Status:
+    """Embed every image that the project has not taken in yet."""
+    opened = Project(project, device)
+    opened.require_source()
+    Intake(opened).finish()
+    return inventory(opened, 0)
+
+
+def edit(
+    project: str | Path,
+    *,
+    add: Sequence[str] = (),
+    rename: Mapping[str, str] | None = None,
+    merge: Mapping[str, str] | None = None,
+    data: str | Path | None = None,
+    recall: bool = False,
+) -> dict[str, int]:
+    """Change the classes, say where the images are now, or take back the batches that are out; all of it, or none.
+
+    Returns the number of answers for each class.
+    """
+    opened = Project(project)
+    with opened.writing() as ledger:
+        for name in comma_separated(add):
+            ledger.add_class(name)
+        for old, new in (rename or {}).items():
+            ledger.rename(old, new)
+        for old, into in (merge or {}).items():
+            ledger.merge(old, into)
+        if recall:
+            ledger.recall()
+        if data:
+            ledger.relocate(whereabouts(str(data), opened.folder))
+    return opened.ledger().counts()

@@ -1,0 +1,84 @@
+"""A project's images as learners and strategies take them."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from osal.atlas import Atlas
+from osal.conventions import RESERVED_ANSWERS, UNLABELLED, Array, generator, read_only
+from osal.errors import OsalError
+from osal.labeling.ledger import Ledger, Question
+from osal.labeling.project import Project
+from osal.learners.task import Task
+from osal.neighbors import neighbours
+
+NEIGHBOURS = 20
+NEAR_COPY = 0.1  # a squared distance between unit features
+
+
+class ProjectPool:
+    """A position for each distinct image that is there, or that has an answer. The order is that of the digests."""
+
+    def __init__(self, project: Project, ledger: Ledger) -> None:
+        self.project = project
+        files = project.catalogue.files().values()
+        self.files = {file.id: file.digest for file in files if file.present and file.digest}
+        names = {digest: name for name, digest in reversed(self.files.items())}
+        self.digests = sorted((names.keys() | ledger.latest.keys()) & project.catalogue.digests())
+        if not self.digests:
+            raise OsalError(f"no image of {project.folder} is embedded yet; `osal embed` does that")
+        self.positions = {digest: position for position, digest in enumerate(self.digests)}
+        self.ids = [names.get(digest) or ledger.latest[digest].id for digest in self.digests]
+        self.is_present = np.array([digest in names for digest in self.digests])
+        self.inputs = torch.from_numpy(project.catalogue.vectors(self.digests)).to(project.setup.device)
+        self.atlas = Atlas(self.inputs, generator(project.settings.seed, "atlas"))
+
+    def rows(self, digests: Iterable[bytes]) -> Array:
+        return np.array([self.positions[digest] for digest in digests if digest in self.positions], np.int64)
+
+    def question(self, row: int, suggestion: str | None = None) -> Question:
+        return Question(self.ids[row], self.digests[row], suggestion)
+
+    def labels(self, ledger: Ledger) -> Array:
+        """What may be trained on: every answer but the audits'."""
+        label_of = {name: label for label, name in enumerate(ledger.classes)} | RESERVED_ANSWERS
+        labels = np.full(len(self.digests), UNLABELLED)
+        for digest in (ledger.latest.keys() - ledger.audited) & self.positions.keys():
+            labels[self.positions[digest]] = label_of[ledger.answer(digest)]
+        return labels
+
+    def task(self, ledger: Ledger, labels: Array, *purpose: str | int) -> Task:
+        settings, blueprint = self.project.settings, self.project.setup.blueprint(self.inputs.shape[1])
+        problem = self.inputs, read_only(labels), len(ledger.classes)
+        return Task(*problem, blueprint, settings.training, generator(settings.seed, *purpose), atlas=self.atlas)
+
+    def candidates(self, ledger: Ledger) -> Array:
+        """One image of each burst of which none has been answered or is out. A skip bars only the image itself."""
+        skipped = {digest for digest, each in ledger.latest.items() if each.answer == "skip"}
+        asked = self.rows(ledger.latest.keys() - skipped | ledger.out().keys() | ledger.audited)
+        is_free = self.is_present & ~np.isin(self.bursts, self.bursts[asked])
+        is_free[self.rows(skipped)] = False
+        free = np.flatnonzero(is_free)
+        return np.sort(free[np.unique(self.bursts[free], return_index=True)[1]])
+
+    def unit(self, embeddings: Tensor) -> Tensor:
+        return functional.normalize(embeddings.to(self.inputs.device) - self.inputs.mean(0))
+
+    @cached_property
+    def bursts(self) -> Array:
+        """A number for each image, which its near-copies share."""
+        points = self.unit(self.inputs).cpu().numpy()
+        squared, rows = neighbours(points, NEIGHBOURS, generator(self.project.settings.seed, "bursts"))
+        # Where all images are alike to the encoder, a near-copy has to be all the nearer.
+        limit = min(NEAR_COPY, 0.15 * float(np.median(squared[:, min(NEIGHBOURS - 1, len(points) // 8)])))
+        # Each image joins a leader that is itself near, so that a slow pan does not chain unlike frames together.
+        leaders = np.full(len(points), -1)
+        for row in np.flatnonzero((squared < limit).sum(1) > 1):
+            near = leaders[rows[row, squared[row] < limit]]
+            near = near[(near >= 0) & (((points[near] - points[row]) ** 2).sum(1) < limit)]
+            leaders[row] = near[0] if len(near) else row
+        return np.where(leaders < 0, np.arange(len(points)), leaders)

@@ -1,0 +1,50 @@
+"""`osal query`: a batch as a file for another tool."""
+
+from pathlib import Path
+
+from osal.errors import OsalError
+from osal.labeling.audit import draw_audit
+from osal.labeling.batches import next_batch
+from osal.labeling.exchange import label_studio, table
+from osal.labeling.intake import Intake
+from osal.labeling.ledger import Issued
+from osal.labeling.pool import ProjectPool
+from osal.labeling.project import Project
+from osal.labeling.verdicts import Judge
+
+
+def query(
+    project: str | Path, out: str | Path, *, budget: int | None = None, audit: bool = False, device: str = "auto"
+) -> Issued:
+    """Write the next batch, or an audit, as .csv or as Label Studio's .json. It is not proposed again."""
+    opened, path = Project(project, device), Path(out)
+    for_label_studio = path.suffix.lower() == ".json"
+    if path.suffix.lower() not in (".csv", ".json") or not path.parent.is_dir():
+        raise OsalError(f"cannot write {path}: expected a .csv or .json file in a folder that exists")
+    for taken in [path, *([label_studio.config_path(path)] if for_label_studio else [])]:
+        if taken.exists():
+            raise OsalError(f"{taken} exists, and may hold answers; choose another --out")
+    if budget is not None and budget < 1:
+        raise OsalError(f"budget = {budget}: it must be at least 1")
+    intake = Intake(opened)
+    paths = {
+        name: item for name, item in zip(intake.samples.ids, intake.samples.items, strict=True) if isinstance(item, str)
+    }
+    if for_label_studio and not Path(opened.require_source()).is_dir():
+        raise OsalError(f"Label Studio needs a folder of images, and {opened.source} is none; write a .csv instead")
+    intake.catch_up()
+    ledger = opened.ledger()
+    pool = ProjectPool(opened, ledger)
+    batch = (
+        draw_audit(Judge(pool, ledger), budget) if audit else next_batch(pool, ledger, budget or opened.settings.budget)
+    )
+    with opened.writing() as ledger:  # if the file cannot be written, nothing is out
+        if not (issued := ledger.issue(batch, "file")):
+            raise OsalError(
+                "nothing is left to ask: each image, or a near-copy of it, is answered or in a batch that is out"
+            )
+        if for_label_studio:
+            label_studio.write_batch(issued, ledger.classes, Path(opened.require_source()).name, path)
+        else:
+            table.write_batch(issued, paths, path)
+    return issued

@@ -1,0 +1,100 @@
+"""`osal status`: am I done?"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from osal.conventions import UNKNOWN, UNLABELLED
+from osal.labeling.audit import Audit, last_audit
+from osal.labeling.intake import Intake
+from osal.labeling.pool import ProjectPool
+from osal.labeling.project import Project
+from osal.labeling.verdicts import Judge
+
+UNLIKELY = 0.03
+RECENT_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """An answer that a model which had not seen it finds unlikely."""
+
+    id: str
+    answer: str
+    expected: str
+    chance: float
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What the model makes of the unanswered images.
+
+    `changed` is the share of the images that it accepts, or did without the `recent` last answers, whose label differs.
+    """
+
+    predicted: dict[str, int]
+    recent: int
+    changed: float | None
+    suspects: list[Suspect]
+
+
+@dataclass(frozen=True)
+class Status:
+    """`waiting` images are not embedded yet, and `out` ones are in a batch that has not come back."""
+
+    source: str | None
+    images: int
+    copies: int
+    waiting: int
+    unreadable: dict[str, str]
+    answers: dict[str, int]
+    out: int
+    outlook: Outlook | None = None
+    audit: Audit | None = None
+
+
+def status(project: str | Path, *, device: str = "auto") -> Status:
+    """Labels by class, knowns likely left, whether predictions still change, doubtful labels, and the last audit."""
+    opened = Project(project, device)
+    counted, ledger = inventory(opened, Intake(opened).catch_up()), opened.ledger()
+    if not counted.images:
+        return counted
+    pool = ProjectPool(opened, ledger)
+    outlook = _outlook(Judge(pool, ledger)) if (pool.labels(ledger) >= 0).any() else None
+    return replace(counted, outlook=outlook, audit=last_audit(ledger))
+
+
+def inventory(project: Project, waiting: int) -> Status:
+    """The part of the status that needs no model."""
+    files, ledger = [file for file in project.catalogue.files().values() if file.present], project.ledger()
+    digests = [file.digest for file in files if file.digest]
+    unreadable = {file.id: file.problem for file in files if file.problem}
+    copies = len(digests) - len(set(digests))
+    return Status(project.source, len(digests), copies, waiting, unreadable, ledger.counts(), len(ledger.out()))
+
+
+def suspects(judge: Judge) -> list[Suspect]:
+    """The least likely first."""
+    (rows, *outputs), names = judge.held_out, [*judge.ledger.classes, "unknown"]
+    found = [
+        Suspect(judge.pool.ids[row], names[label], names[chances.argmax()], float(chances[label]))
+        for row, label, chances in zip(rows, judge.labels[rows], judge.chances(*outputs), strict=True)
+        if chances[label] < UNLIKELY and chances.max() > 0.5
+    ]
+    return sorted(found, key=lambda suspect: suspect.chance)
+
+
+def _outlook(judge: Judge) -> Outlook:
+    pool, ledger = judge.pool, judge.ledger
+    rows = np.setdiff1d(judge.unanswered, pool.rows(d for d, each in ledger.latest.items() if each.answer != "skip"))
+    now, earlier = judge.of_pool.labels[rows], judge.labels.copy()
+    # In the order of first answers, which renaming a class does not disturb.
+    answered = [row for row in pool.rows(ledger.place) if judge.labels[row] >= UNKNOWN]
+    recent, changed = int(RECENT_SHARE * len(answered)), None
+    earlier[answered[len(answered) - recent :]] = UNLABELLED
+    if recent and len(rows) and (earlier >= 0).any():
+        before = judge(pool.inputs[rows], judge.fit(earlier)).labels
+        changed = float((before != now).sum() / max(((before >= 0) | (now >= 0)).sum(), 1))
+    predicted = {name: int((now == label).sum()) for label, name in enumerate(ledger.classes)}
+    return Outlook(predicted | {"unknown": int((now == UNKNOWN).sum())}, recent, changed, suspects(judge))

@@ -1,0 +1,63 @@
+"""Small projects, and a person who knows the answers."""
+
+import csv
+import io
+
+import numpy as np
+from conftest import CLASSES, blobs
+from helpers import read_csv
+from PIL import Image
+
+import osal
+from osal.labeling.project import Project
+
+WANTED = CLASSES[:3]
+
+
+def scene(label, rng):
+    """The class's colour beside random patches, so that no two images are near-copies."""
+    patches = rng.integers(0, 256, (4, 4, 3))
+    patches[:3] = 40 + 170 * np.array([(label + 1) >> bit & 1 for bit in range(3)]) + rng.integers(-35, 35, (3, 4, 3))
+    return Image.fromarray(patches.astype(np.uint8)).resize((48, 32), Image.Resampling.NEAREST)
+
+
+def write_scenes(folder, per_class=20, seed=0):
+    """Each file's name gives its class away to the tests: `day 1/cat-3.png`."""
+    rng = np.random.default_rng(seed)
+    for label, name in enumerate(CLASSES):
+        for index in range(per_class):
+            (folder / f"day {index % 2}").mkdir(parents=True, exist_ok=True)
+            scene(label, rng).save(folder / f"day {index % 2}/{name}-{index}.png")
+    return folder
+
+
+def shown_in(name, wanted=WANTED):
+    return next((each for each in wanted if f"{each}-" in name), "unknown")
+
+
+def embedded_project(folder, per_class=150, wanted=WANTED, noise=0.7):
+    """A project on embeddings, and the class of each id."""
+    embeddings, labels = blobs(per_class, 1, noise)
+    np.savez(folder / "pool.npz", train_embeddings=embeddings)
+    osal.init(folder / "project", folder / "pool.npz", wanted)
+    return folder / "project", {str(row): CLASSES[label] for row, label in enumerate(labels)}
+
+
+def write_answers(path, answers):
+    text = io.StringIO()
+    csv.writer(text).writerows([("id", "label"), *answers])
+    path.write_text(text.getvalue(), encoding="utf-8", newline="")
+    return path
+
+
+def play(project, answer, **options):
+    """Query a batch and answer all of it. Returns its rows."""
+    path = project.parent / f"batch-{len(Project(project).ledger().batches)}.csv"
+    osal.query(project, path, **options)
+    rows = read_csv(path)
+    osal.import_answers(project, write_answers(path, [(row["id"], answer(row["id"])) for row in rows]))
+    return rows
+
+
+def stored(project):
+    return {each.id: each.answer for each in Project(project).ledger().latest.values()}
