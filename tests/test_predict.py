@@ -27,7 +27,8 @@ def test_the_threshold_keeps_its_share_of_new_knowns(per_class, calibration_imag
     for accept in (0.8, 0.95):
         predictions = osal.predict(result.folder, tmp_path / "new.npz", accept=accept, out=tmp_path / "labels.csv")
         said = np.array([row["label"] for row in predictions.rows])
-        assert (said[new_labels < 3] != "unknown").mean() == pytest.approx(accept, abs=0.05)
+        # A twin that saw fewer labels is less sure of itself, so cross-validation errs towards keeping.
+        assert accept - 0.03 < (said[new_labels < 3] != "unknown").mean() < accept + 0.08
     assert predictions.calibration_images == calibration_images
     assert list(read_csv(tmp_path / "labels.csv")[0]) == ["id", "label", "confidence", "score"]
     truth = np.array([*CLASSES[:3], *["unknown"] * 3])[new_labels]

@@ -79,7 +79,9 @@ class Setup:
 def check_names(settings: Settings) -> None:
     """Refuse a misspelt method or option before any data is read."""
     registry.create("strategy", settings.strategy)
-    registry.create("detector", _detector(settings))
+    registry.create("learner", settings.learner)
+    if settings.detector.name != "auto":
+        registry.create("detector", settings.detector)
     pick_device(settings.device)
 
 
@@ -100,7 +102,7 @@ def resolve(settings: Settings, pool: Samples) -> Settings:
         strategy = strategy.model_copy(update={"name": str(Path(strategy.name).absolute())})
     resolved = {
         "strategy": strategy,
-        "detector": _detector(settings),
+        "detector": _detector(settings, encoder),
         "benchmark": locate_benchmark(settings),
         "data": readers.locate(settings.data),
         "unlabeled": settings.unlabeled and readers.locate(settings.unlabeled),
@@ -115,8 +117,8 @@ def resolve(settings: Settings, pool: Samples) -> Settings:
     return settings.model_copy(update=resolved)
 
 
-def _detector(settings: Settings) -> Choice:
-    default = Choice.model_validate(registry.create("learner", settings.learner).detector)
+def _detector(settings: Settings, encoder: Encoder) -> Choice:
+    default = Choice.model_validate(registry.create("learner", settings.learner).detector or encoder.detector)
     if settings.detector.name != "auto":
         return settings.detector
     return Choice.model_validate(default.model_dump() | settings.detector.options)

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor
@@ -14,6 +16,8 @@ class Plain(Learner):
     On frozen features without a neck this is softmax regression without a bias, solved by L-BFGS:
     minimise sum_i w_i CE(W x_i, y_i) + penalty |W|^2.
     """
+
+    detector: ClassVar[str | None] = None
 
     penalty: PositiveFloat = 0.15
 

@@ -85,7 +85,7 @@ class Task:
 
 class Learner(Method):
     provides: ClassVar[Set[Need]] = frozenset({Need.LINEAR_CLASSIFIER})
-    detector: ClassVar[str] = "energy"  # used unless the settings name another
+    detector: ClassVar[str | None] = "energy"  # unless the settings name another; None leaves it to the encoder
 
     def build(self, blueprint: Blueprint, n_classes: int) -> Model:
         """The model's shape, which is also what stored weights are loaded into."""

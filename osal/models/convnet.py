@@ -9,7 +9,7 @@ from osal.models.model import Backbone
 class ConvNet(Trainable):
     """Three convolutions and a hidden layer, trained from pixels in seconds. The default for small grey images."""
 
-    training = Training(epochs=15, min_steps=200, batch_size=64, lr=6e-3, weight_decay=0.05, shift=0.08)
+    training = Training(epochs=10, min_steps=200, batch_size=64, lr=6e-3, weight_decay=0.05, shift=0.08)
 
     width: PositiveInt = 16
 

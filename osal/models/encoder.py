@@ -43,6 +43,7 @@ class Frontend(ABC):
 class Encoder(Method):
     provides: ClassVar[Set[Need]]
     training: ClassVar[Training]
+    detector: ClassVar[str]  # for a learner that has none of its own; docs/evaluation.md has the measurement
     neck: ClassVar[int]  # the width of the neck, for a method that needs a hidden layer
 
     @abstractmethod
@@ -60,6 +61,7 @@ class Encoder(Method):
 class Frozen(Encoder):
     """An encoder that runs once; only what follows it is trained."""
 
+    detector = "energy"
     neck = 256
     training = Training(epochs=10, min_steps=150, batch_size=128, lr=2e-3, weight_decay=0.05, dropout=0.2)
 
@@ -71,6 +73,7 @@ class Trainable(Encoder):
     """An encoder that learns from pixels, from random weights."""
 
     provides = frozenset({Need.PIXELS, Need.HIDDEN_LAYER})
+    detector = "vim"
     neck = 0
     training = Training(epochs=100, min_steps=1000, batch_size=128, optimizer="sgd", lr=0.1, weight_decay=5e-4)
 

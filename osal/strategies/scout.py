@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -8,6 +10,8 @@ from osal.strategies import Strategy, View
 from osal.strategies.herding import cover, herd
 
 SMALL_CLASS = 20  # images
+SEARCH = 200  # answers
+WIDE = 0.9  # a radius of about one class
 
 
 class Scout(Strategy):
@@ -16,41 +20,56 @@ class Scout(Strategy):
     A model of the pool (docs/scout.md) gives each image a chance of being known. Its weight is
     P(known)^focus x (second probability / first)^doubt, over the estimated size of its class if `balance` is on. The
     batch is the one that best covers the weighted pool, by MaxHerding's greedy rule with radius `sigma`. While a class
-    has no label, part of the weight goes to the rest of the pool.
+    has no label, the batch covers the whole pool evenly instead; after 200 answers, a falling share of it does.
 
     The cover is computed on `sample` images, drawn by weight.
     """
 
     cold_start = True
 
-    focus: NonNegativeFloat = 1.5
+    focus: NonNegativeFloat = 1.0
     doubt: NonNegativeFloat = 2.0
     balance: bool = True
-    sigma: PositiveFloat = 0.55
+    sigma: PositiveFloat = 0.7
     sample: PositiveInt = 4000
 
     def select(self, view: View) -> Array:
         atlas = view.task.atlas or Atlas(view.outputs.features, view.rng)
-        count = max(self.sample, 3 * view.budget)
-        chosen, weights = priority_sample(self.weights(view, atlas), count, view.rng)
-        rows, points = view.candidates[chosen], atlas.points.numpy()
-        covered = cover(points[rows], points[view.labels != UNLABELLED], self.sigma)
-        return rows[herd(points[rows], weights, covered, self.sigma, view.budget)]
+        points, is_asked = atlas.points.numpy(), view.labels != UNLABELLED
+        count = exploring(view)
+        found = self.best_cover(view, points, is_asked, np.ones(len(points)), WIDE, count)
+        if count == view.budget:
+            return found
+        is_asked[found] = True
+        return np.r_[
+            found, self.best_cover(view, points, is_asked, self.weights(view, atlas), self.sigma, view.budget - count)
+        ]
 
     def weights(self, view: View, atlas: Atlas) -> Array:
-        """How much it matters to cover each candidate."""
-        if not len(view.task.known):
-            return np.ones(len(view.candidates))
-        chances = memberships(view.task, atlas)[:, : view.n_classes].double().numpy()[view.candidates]
+        """How much it matters to cover each image."""
+        chances = memberships(view.task, atlas)[:, : view.n_classes].double().numpy()
         known, predicted = (chances.sum(1) + 1e-12) ** self.focus, chances.argmax(1)
-        top_two = np.sort(view.probabilities[view.candidates], axis=1)[:, -2:]
-        wanted = known * (top_two[:, 0] / top_two[:, -1] + 1e-12) ** self.doubt
-        if self.balance:
-            wanted /= np.bincount(predicted, known)[predicted] + SMALL_CLASS
-        elsewhere = (1 - known).clip(1e-12)
-        exploring = np.sqrt(1 - len(np.unique(view.labels[view.task.known])) / view.n_classes)
-        weights: Array = (1 - exploring) * wanted / wanted.sum() + exploring * elsewhere / elsewhere.sum()
-        return weights
+        top_two = np.sort(view.probabilities, axis=1)[:, -2:]
+        weights: Array = known * (top_two[:, 0] / top_two[:, -1] + 1e-12) ** self.doubt
+        sizes = np.bincount(predicted[view.candidates], known[view.candidates], view.n_classes)
+        return weights / (sizes[predicted] + SMALL_CLASS) if self.balance else weights
+
+    def best_cover(self, view: View, points: Array, is_asked: Array, weights: Array, sigma: float, count: int) -> Array:
+        rows = view.candidates[~is_asked[view.candidates]]
+        if not count:
+            return rows[:0]
+        chosen, weights = priority_sample(weights[rows], max(self.sample, 3 * count), view.rng)
+        some = points[rows[chosen]]
+        picks: Array = rows[chosen][herd(some, weights, cover(some, points[is_asked], sigma), sigma, count)]
+        return picks
+
+
+def exploring(view: View) -> int:
+    """How much of the batch looks for classes that have no label: less and less, as one may not be there at all."""
+    met = len(np.unique(view.labels[view.task.known]))
+    if met in (0, view.n_classes):
+        return 0 if met else view.budget
+    return math.ceil(view.budget * min(1, SEARCH / len(view.task.answered)))
 
 
 def priority_sample(weights: Array, count: int, rng: Generator) -> tuple[Array, Array]:

@@ -78,14 +78,14 @@ def _warp(count: int, rng: Generator) -> Tensor:
     linear = torch.stack([angle.cos(), shear - angle.sin(), angle.sin(), angle.cos()], 1) * scale[:, None]
     affine = torch.cat([linear.view(-1, 2, 2), _uniform(rng, -0.12, 0.12, count, 2, 1)], 2)
     grid = functional.affine_grid(affine, [count, 1, SIZE, SIZE], align_corners=False)
-    return grid + 0.05 * _smooth_noise(count, 2, 4, rng).permute(0, 2, 3, 1)
+    return grid + 0.08 * _smooth_noise(count, 2, 4, rng).permute(0, 2, 3, 1)
 
 
 def photograph(ink: Tensor, rng: Generator) -> Array:
     """Uneven light, contrast and grain."""
     count = len(ink)
     lit = ink * _uniform(rng, 0.5, 0.9, count, 1, 1, 1) + 0.15 + 0.06 * _smooth_noise(count, 1, 3, rng)
-    grainy = lit + _uniform(rng, -0.1, 0.1, *ink.shape)
+    grainy = lit + _uniform(rng, -0.15, 0.15, *ink.shape)
     return (grainy[:, 0].clamp(0, 1) * 255).round().byte().numpy()
 
 
