@@ -80,3 +80,9 @@ def test_an_interrupted_pass_goes_on_where_it_stopped():
         cached_embeddings(samples, "doubling", embed)
     assert cached_embeddings(samples, "doubling", embed)[:, 0].tolist() == list(range(0, 200, 2))
     assert sum(batches[3:]) == 100 - 2 * BATCH
+
+
+def test_a_larger_unlabelled_set_is_brought_to_the_data_s_own_resolution(photos, tiny_timm, tmp_path):
+    np.savez(tmp_path / "more.npz", train_images=np.zeros((400, 40, 40, 3), np.uint8))
+    options = {"unlabeled": tmp_path / "more.npz", "encoder": tiny_timm, "image_size": 32}
+    assert osal.train(out=tmp_path / "run", data=photos, **options).settings.source_size == 16

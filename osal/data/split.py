@@ -13,6 +13,7 @@ from osal.errors import OsalError, not_among
 
 KNOWN_SHARE = 0.4
 HELD_OUT_SHARE = 0.2
+ADDED = "unlabeled:"  # starts the id of an image from the second source
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ def make_split(settings: Settings) -> Split:
         extra = readers.read_unlabelled(settings.unlabeled, len(dataset.classes))
         extra.require_like(train, settings.unlabeled)
         labels = to_known(extra.labels, dataset.classes, classes)
-        pool = pool.followed_by(replace(extra, ids="unlabeled:" + extra.ids, labels=labels))
+        pool = pool.followed_by(replace(extra, ids=ADDED + extra.ids, labels=labels))
     is_initial = np.isin(np.arange(len(pool)), initial)
     order = generator(settings.seed, "shuffle").permutation(len(pool))
     if settings.unknown_share is not None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -14,6 +15,7 @@ from osal.config import Choice, Settings
 from osal.data import readers
 from osal.data.images import SMALL, thumbnail_size
 from osal.data.samples import Samples
+from osal.data.split import ADDED
 from osal.detectors.base import Detector
 from osal.errors import OsalError
 from osal.evaluation.benchmarks import locate_benchmark
@@ -95,7 +97,7 @@ def resolve(settings: Settings, pool: Samples) -> Settings:
         raise OsalError(f"{settings.data} holds {content}, which the encoder {name} cannot take")
     source_size = settings.source_size
     if source_size is None and not pool.embedded:
-        source_size = thumbnail_size(pool)
+        source_size = thumbnail_size(pool[np.array([not name.startswith(ADDED) for name in pool.ids])])
     wants_neck = Need.HIDDEN_LAYER in registry.lookup("learner", settings.learner.name).needs
     strategy = settings.strategy
     if strategy.name.endswith(".py"):
