@@ -70,7 +70,7 @@ def ablation():
     heading("Learner", "Admitted", "Right", "Accuracy", "Other CIFAR", "Tiny-ImageNet")
     for learner in ABLATION:
         run = trained(learner)
-        (last,), ((_, cells),) = run.rounds, scores(run, "energy")
+        (last,), ((_, cells),) = run.rounds, scores(run, "msp")
         row(learner, last["admitted"], last["admitted_right"] or 0, percent(last["accuracy"]), *cells)
 
 

@@ -144,7 +144,9 @@ def test_proser_s_loss_by_hand():
     assert learner.loss(model, step, 0.3, trainer).item() == pytest.approx(known + runner_up + 0.1 * between, rel=1e-5)
 
 
-@pytest.mark.parametrize(("similarity", "dividend"), [("i", [3.5, 7]), ("e", [-10, -6.5]), ("c", [0.6, 0.8])])
+@pytest.mark.parametrize(
+    ("similarity", "dividend"), [("i", [3.5, 7]), ("e", [-1.5 + 0.6 * 2**0.5, -3 + 1.6 * 2**0.5]), ("c", [0.6, 0.8])]
+)
 def test_godin_s_heads_by_hand(similarity, dividend):
     head = Decomposed(2, 2, similarity).eval()
     head.classes.weight.data, head.classes.bias.data = torch.tensor([[1.0, 0], [0, 2]]), torch.tensor([0.5, -1])

@@ -1,5 +1,6 @@
 """Honest precision and recall, from a stratified random sample that is never trained on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from osal.errors import OsalError
 from osal.labeling.ledger import WITHDRAWN, Batch, Ledger
 from osal.labeling.verdicts import Judge
 
-DRAWS = 20_000
+DRAWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,9 @@ def last_audit(ledger: Ledger) -> Audit | None:
     for batch in reversed(ledger.batches):
         if batch.strata and all(question.digest in ledger.latest for question in batch.questions):
             since = sum(ledger.place[digest] >= batch.after for digest in ledger.latest.keys() - ledger.audited)
-            return Audit(len(batch.questions), since, *_estimates(batch.strata, ledger))
+            return Audit(
+                len(batch.questions), since, *estimates(batch.strata, ledger.classes, ledger.answer, ledger.spelt)
+            )
     return None
 
 
@@ -76,34 +79,35 @@ def estimate_counts(sizes: Array, asked: Array, hits: Array, prior: Array, rng: 
     return hits * sizes / asked.clip(1), hits + rng.binomial(sizes - asked, rates)
 
 
-def _estimates(
-    strata: list[dict[str, Any]], ledger: Ledger
+def estimates(
+    strata: list[dict[str, Any]], classes: list[str], answer_to: Callable[[bytes], str], renamed: Callable[[str], str]
 ) -> tuple[dict[str, Interval | None], dict[str, Interval | None], Interval]:
-    said = [[ledger.answer(bytes.fromhex(digest)) for digest in each["digests"]] for each in strata]
+    """Each class's precision, each class's recall, and the number of knowns."""
+    said = [[answer_to(bytes.fromhex(digest)) for digest in each["digests"]] for each in strata]
     answers = [[answer for answer in each if answer not in ("skip", WITHDRAWN)] for each in said]
-    predicted = np.array([ledger.spelt(each["predicted"]) for each in strata])
+    predicted = np.array([renamed(each["predicted"]) for each in strata])
     sizes, asked = np.array([each["size"] for each in strata]), np.array([len(each) for each in answers])
     rng = generator(0, "intervals")
 
     def counts(names: list[str]) -> tuple[Array, Array, Array]:
         is_own = np.isin(predicted, names)
         # Jeffreys's half an image, once for each predicted stratum and once for all the others together. Those share
-        # it by sampling rate: the more sparsely one was sampled, the surer the model was that nothing is there.
-        rates = np.where(is_own, 0, asked.clip(1) / sizes)
+        # it by the root of their sampling rate. In simulation, equal shares are too wide and the rate too narrow.
+        rates = np.where(is_own, 0, np.sqrt(asked.clip(1) / sizes))
         prior = np.where(is_own, 0.5, 0.5 * rates / (rates.sum() or 1))
         hits = np.array([sum(answer in names for answer in each) for each in answers])
         return is_own, *estimate_counts(sizes, asked, hits, prior, rng)
 
-    precision: dict[str, Interval | None] = dict.fromkeys(ledger.classes)
+    precision: dict[str, Interval | None] = dict.fromkeys(classes)
     recall = dict(precision)
-    for name in ledger.classes:
+    for name in classes:
         is_own, point, draws = counts([name])
         found, drawn = point[is_own].sum(), draws[:, is_own].sum(1)
         if asked[is_own].any():
             precision[name] = _interval(found / sizes[is_own].sum(), drawn / sizes[is_own].sum())
         if point.any():
             recall[name] = _interval(found / point.sum(), drawn / draws.sum(1))
-    _, point, draws = counts(ledger.classes)
+    _, point, draws = counts(classes)
     return precision, recall, _interval(point.sum(), draws.sum(1))
 
 

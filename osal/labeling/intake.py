@@ -50,9 +50,7 @@ class Intake:
         """Take in a batch at a time, and yield how many images are left. If another process is at it, leave it."""
         with suppress(Timeout), FileLock(self.project.folder / ".intake.lock", timeout=-1 if wait else 0):
             rows, self._embedded = self.waiting(), self.project.catalogue.digests()
-            for start in track(range(0, len(rows), BATCH), f"Embedding {len(rows):,} images"):
-                self._take_listed(rows[start : start + BATCH])
-                yield max(len(rows) - start - BATCH, 0)
+            yield from self._take_all(rows)
 
     def finish(self) -> None:
         for _ in self.steps(wait=True):
@@ -68,8 +66,8 @@ class Intake:
 
     def take_first(self, ids: Collection[str]) -> None:
         rows = np.intersect1d(self.waiting(), np.array([self.rows[name] for name in ids if name in self.rows], int))
-        for start in track(range(0, len(rows), BATCH), f"Embedding {len(rows):,} images"):
-            self._take_listed(rows[start : start + BATCH])
+        for _ in self._take_all(rows):
+            pass
 
     def take(self, samples: Samples) -> list[bytes]:
         """Embed what is new among any images, and return their digests."""
@@ -79,11 +77,14 @@ class Intake:
             self._embedded.update(samples.digests)
         return samples.digests
 
-    def _take_listed(self, rows: Array) -> None:
-        digests, problems = for_readable(self.samples[rows], self.take)
-        stamps = {self.samples.ids[row]: self._stamps[row] for row in rows}
-        files = [File(name, stamp, digests.get(name), problems.get(name)) for name, stamp in stamps.items()]
-        self.project.catalogue.add(files, {})
+    def _take_all(self, rows: Array) -> Iterator[int]:
+        size = 128 * BATCH if self.samples.embedded else BATCH
+        for start in track(range(0, len(rows), size), f"Embedding {len(rows):,} images"):
+            digests, problems = for_readable(self.samples[rows[start : start + size]], self.take)
+            stamps = {self.samples.ids[row]: self._stamps[row] for row in rows[start : start + size]}
+            files = [File(name, stamp, digests.get(name), problems.get(name)) for name, stamp in stamps.items()]
+            self.project.catalogue.add(files, {})
+            yield max(len(rows) - start - size, 0)
 
     def _has_healed(self, file: File) -> bool:
         """A file can become readable with its stamp unchanged, as when its permissions are mended."""

@@ -49,7 +49,7 @@ class Judge:
             raise OsalError(f"{pool.project.folder} has no label of any class yet; `osal label` asks for some")
         self.model = self.fit(self.labels)
         self.temperature, self.slope, self.intercept = self._calibrate()
-        self.threshold, self.precision, self.recall = self._threshold(precision)
+        self.threshold, self.precision, self.recall = self.cut(precision)
 
     def fit(self, labels: Array) -> Model:
         return self.setup.learner.fit(self.pool.task(self.ledger, labels, "train"))
@@ -109,7 +109,7 @@ class Judge:
         line = LogisticRegression(C=100).fit(points[:, None] / spread, targets, weights)
         return temperature, float(line.coef_[0, 0] / spread), float(line.intercept_[0])
 
-    def _threshold(self, wanted: float | None) -> tuple[float, float, float]:
+    def cut(self, wanted: float | None) -> tuple[float, float, float]:
         """The cut with the best expected F1, or the lowest with the wanted precision; and its precision and recall."""
         rows = self.unanswered if len(self.unanswered) else np.arange(len(self.labels))
         scores, logits = self._outputs(self.model, self.pool.inputs[rows], self.labels)

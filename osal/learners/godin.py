@@ -15,7 +15,8 @@ class GeneralizedOdin(Learner):
     and `c` is cos(w_k, f). The weights of h start He-normal and are not decayed. The `godin` detector adds the
     input step; a run's own measurements leave it out, as it costs a backward pass for every test image.
 
-    Departure: the division by d in `e` comes from the public implementations.
+    Departures, both for `e`: the division by d comes from the public implementations, and f is first scaled to
+    length sqrt(d). Without that, h ranks images by how short f is, which puts unknowns first.
     """
 
     needs = frozenset({Need.HIDDEN_LAYER})

@@ -21,6 +21,7 @@ class OutlierExposure(Learner):
     """
 
     needs = frozenset({Need.HIDDEN_LAYER})
+    detector = "msp"  # the loss flattens an outlier's softmax, and leaves its energy free
 
     weight: NonNegativeFloat = 0.5
     outliers: Literal["auto", "queried", "unlabelled"] = "auto"

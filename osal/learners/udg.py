@@ -43,6 +43,7 @@ class Udg(Learner):
     """
 
     needs = frozenset({Need.HIDDEN_LAYER})
+    detector = "msp"
 
     filter: Literal["udg", "thresh", "sort", "none"] = "udg"
     clusters: PositiveInt | None = None

@@ -48,6 +48,7 @@ class Decomposed(nn.Module):
             return functional.linear(features, weight, self.classes.bias)
         if self.similarity == "c":
             return functional.normalize(features, eps=1e-4) @ functional.normalize(weight, eps=1e-4).T
+        features = functional.rms_norm(features, weight.shape[1:], eps=1e-8)
         squared = features.square().sum(1, keepdim=True) - 2 * features @ weight.T + weight.square().sum(1)
         return squared / -weight.size(1)
 
