@@ -1,7 +1,9 @@
+import runpy
+
 import pytest
 from helpers import ROOT
 
-from osal import OsalError, registry
+from osal import OsalError
 from osal.config import Choice, Settings, load_settings
 from osal.experiments.setup import check_names
 from osal.models.encoder import find_encoder
@@ -66,9 +68,4 @@ def test_shipped_configs_name_real_methods(path):
 def test_the_manual_names_every_setting_and_method():
     settings = (ROOT / "docs/settings.md").read_text()
     assert not [name for name in Settings._setting_names("") if f"`{name}`" not in settings]
-    methods = (ROOT / "docs/methods.md").read_text()
-    for kind, names in registry.METHODS.items():
-        for name in names:
-            assert f"| `{name}` | {registry.lookup(kind, name).summary()} |".replace(" | ", "|") in methods.replace(
-                " | ", "|"
-            )
+    assert (ROOT / "docs/methods.md").read_text(encoding="utf-8") == runpy.run_path(ROOT / "docs/methods.py")["page"]()
