@@ -16,4 +16,4 @@ def percent(*rates):
 
 
 def interval(estimate):
-    return f"{100 * estimate.mean:+.1f} ± {100 * estimate.half_width:.1f}"
+    return f"{100 * estimate.mean:+z.1f} ± {100 * estimate.half_width:.1f}"

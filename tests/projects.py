@@ -45,7 +45,7 @@ def embedded_project(folder, per_class=150, wanted=WANTED, noise=0.7):
 
 def write_answers(path, answers):
     text = io.StringIO()
-    csv.writer(text).writerows([("id", "label"), *answers])
+    csv.writer(text).writerows([("id", "label", "round"), *answers])
     path.write_text(text.getvalue(), encoding="utf-8", newline="")
     return path
 
@@ -55,7 +55,7 @@ def play(project, answer, **options):
     path = project.parent / f"batch-{len(Project(project).ledger().batches)}.csv"
     osal.query(project, path, **options)
     rows = read_csv(path)
-    osal.import_answers(project, write_answers(path, [(row["id"], answer(row["id"])) for row in rows]))
+    osal.import_answers(project, write_answers(path, [(row["id"], answer(row["id"]), row["round"]) for row in rows]))
     return rows
 
 

@@ -47,7 +47,7 @@ def test_twins_are_never_trained_on_what_they_are_asked():
             return task
 
     task = make_task(inputs, labels)
-    trials = list(holdout.cross_validation(Spy(), task))
+    trials = list(holdout.cross_validation(Spy(), task, task.known))
     for twin_task, rows in trials:
         assert sorted([*twin_task.known, *rows]) == task.known.tolist()
         assert not np.isin(rows, twin_task.unlabelled).any()

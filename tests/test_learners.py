@@ -43,6 +43,8 @@ def test_every_learner_learns_and_reopens_with_either_kind_of_encoder(learner, e
     encoding = (
         {"encoder": tiny_timm, "image_size": 32} if encoder == "frozen" else {"encoder": encoder, "image_size": 8}
     )
+    if (learner, encoder) == ("e2oal", "convnet"):
+        encoding["aux_encoder"] = tiny_timm
     result = osal.train(out=tmp_path, data=photos, known=3, learner=learner, **encoding, **QUICK)
     assert result.rounds[0]["accuracy"] > 0.9
     assert osal.evaluate(tmp_path).metrics[0] == pytest.approx(result.test.metrics[0])

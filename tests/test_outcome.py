@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnxruntime
 import pytest
+from conftest import blobs
 from helpers import read_csv
 from PIL import Image
 from projects import WANTED, embedded_project, play, shown_in, write_answers, write_scenes
@@ -13,7 +14,10 @@ from scipy import stats
 import osal
 from osal import OsalError
 from osal.conventions import generator
-from osal.labeling.audit import estimate_counts
+from osal.labeling.audit import draw_audit, estimate_counts, estimates
+from osal.labeling.pool import ProjectPool
+from osal.labeling.project import Project
+from osal.labeling.verdicts import Judge
 
 
 @pytest.fixture
@@ -59,9 +63,47 @@ def test_an_audit_is_never_trained_on_and_measures_the_pool(played):
     for name in WANTED[:2]:
         true_rates = precision_and_recall(before, truth, [name])
         for interval, rate in zip((audit.precision[name], audit.recall[name]), true_rates, strict=True):
-            assert interval.low <= rate <= interval.high < interval.low + 0.35
+            assert interval.value == pytest.approx(rate, abs=0.15)
     knowns = sum(truth[row["id"]] != "unknown" for row in before if row["source"] != "person")
-    assert audit.knowns.low <= knowns <= audit.knowns.high
+    assert audit.knowns.value == pytest.approx(knowns, rel=0.2)
+    osal.edit(project, rename={"ant": "wasp"})
+    osal.edit(project, add="ant")
+    later = osal.status(project).audit
+    assert (later.recall["wasp"], later.precision["ant"], later.answers_since) == (audit.recall["ant"], None, 0)
+
+
+def test_the_audit_s_intervals_cover_the_truth(played):
+    project, truth = played
+    rows, ledger = osal.predict(project).rows, Project(project).ledger()
+    judge, covered, widths = Judge(pool := ProjectPool(Project(project), ledger), ledger), [], []
+    answers = {digest: truth[name] for name, digest in pool.files.items()}
+    true_rates = precision_and_recall(rows, truth, ["ant"])
+    for _ in range(50):
+        ledger.batches.append(ledger.batches[-1])  # a new batch number gives a new draw
+        precision, recall, _ = estimates(draw_audit(judge).strata, WANTED[:2], answers.get, str)
+        for interval, rate in zip((precision["ant"], recall["ant"]), true_rates, strict=True):
+            covered.append(interval.low <= rate <= interval.high)
+            widths.append(interval.high - interval.low)
+    assert np.mean(covered) >= 0.9
+    assert np.mean(widths) < 0.25
+
+
+def test_a_recalled_audit_gives_its_images_back(project):
+    play(project, shown_in, budget=20)
+    osal.query(project, project / "audit.csv", audit=True)
+    osal.edit(project, recall=True)
+    assert len(play(project, shown_in, budget=50)) == 50
+    assert osal.status(project).outlook.recent == 14
+
+
+def test_the_threshold_holds_when_nearly_all_is_answered(tmp_path):
+    project, classes = embedded_project(tmp_path, 40)
+    answers = {name: label if label in WANTED else "unknown" for name, label in classes.items()} | {"0": "skip"}
+    osal.import_answers(project, write_answers(tmp_path / "all.csv", answers.items()))
+    new, labels = blobs(100, 7, 0.7)
+    np.savez(tmp_path / "new.npz", train_embeddings=new)
+    accepted = np.array([row["label"] != "unknown" for row in osal.predict(project, tmp_path / "new.npz").rows])
+    assert (accepted == (labels < 3)).mean() > 0.93
 
 
 def test_a_stratum_s_count_is_beta_binomial_and_covers_the_truth():

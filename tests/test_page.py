@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from projects import WANTED, play, scene, shown_in, stored
 
 import osal
+from osal.labeling.project import Project
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 KEYS = {"ant": "1", "bee": "2", "cat": "3", "unknown": "u"}
@@ -80,6 +81,17 @@ def test_a_failed_save_is_shown_and_not_taken_for_an_answer(page, address, proje
     expect(page.get_by_role("status")).to_have_text("Saved")
     expect(page.get_by_role("alert")).to_be_hidden()
     assert list(stored(project).values()) == ["bee"]
+
+
+def test_keys_and_clicks_keep_their_order_while_a_save_is_slow(page, address, project):
+    visit(page, address)
+    shown = names(page.locator("figure"))
+    with Project(project).writing():
+        for place, key in ((3, "1"), (7, "2"), (5, "3")):
+            page.locator("figure").nth(place).click()
+            page.keyboard.press(key)
+    expect(page.locator("figure.answered")).to_have_count(3)
+    assert stored(project) == {shown[3]: "ant", shown[7]: "bee", shown[5]: "cat"}
 
 
 def test_search_and_the_larger_view_keep_names_as_text(page, address, project):

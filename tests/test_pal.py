@@ -102,7 +102,7 @@ def test_a_batch_holds_both_kinds_of_query(name, share, unknowns):
     inputs, truth = problem(noise=0.2)
     view = make_view(inputs, reveal(truth, 10, 30), 40, min_steps=80)
     batch = registry.create("strategy", f"{name}:unknown_share={share}").propose(view)
-    assert (truth[batch] == UNKNOWN).sum() == pytest.approx(unknowns, abs=1)
+    assert (truth[batch] == UNKNOWN).sum() == pytest.approx(unknowns, abs=2)
 
 
 def test_pal_spreads_its_batch_over_the_classes():

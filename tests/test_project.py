@@ -75,6 +75,7 @@ def test_moved_removed_and_new_images_lose_no_label(project, monkeypatch):
     by_person = {row["id"] for row in osal.predict(project).rows if row["source"] == "person"}
     assert by_person == {name.replace("day 0", "monday") for name in [*answered[1:], *dict(late)]}
     assert (embedded, sum(osal.status(project).answers.values())) == (["ant-new.png"], 35)
+    assert [row["id"] for row in read_csv(osal.export(project).folder / "absent.csv")] == answered[:1]
 
 
 def test_another_image_under_an_old_name_does_not_inherit_its_label(project):
@@ -108,6 +109,8 @@ def test_labelling_can_start_on_a_random_part(tiny_timm, tmp_path):
     batch = osal.query(tmp_path / "p", tmp_path / "batch.csv", budget=100)
     assert 25 < len(batch.questions) <= 32
     assert {shown_in(each.id, CLASSES) for each in batch.questions} == set(CLASSES)
+    with pytest.raises(OsalError, match="88 images are not embedded"):
+        osal.query(tmp_path / "p", tmp_path / "audit.csv", audit=True)
     elsewhere.close()
     assert osal.embed(tmp_path / "p").images == 120
 
@@ -154,6 +157,25 @@ def test_a_new_class_reopens_the_unknowns_that_look_like_it(tmp_path):
     assert again.count("dog") >= 8
     assert len(again) - again.count("dog") <= 3
     assert osal.import_answers(project, tmp_path / "first.csv").new == 0
+
+
+def test_an_old_row_does_not_answer_a_question_that_is_asked_again(tmp_path):
+    project, _ = embedded_project(tmp_path)
+    first = [(str(row), "unknown") for row in range(460, 470)]
+    osal.import_answers(project, write_answers(tmp_path / "first.csv", first))
+    osal.edit(project, add="dog")
+    osal.import_answers(project, write_answers(tmp_path / "dogs.csv", [("451", "dog"), ("452", "dog")]))
+    assert {each.id for each in osal.query(project, tmp_path / "again.csv", budget=20).questions} & dict(first).keys()
+    done = osal.import_answers(project, write_answers(tmp_path / "grown.csv", [*first, ("451", "dog")]))
+    assert (done.new, done.out) == (0, 20)
+
+
+def test_examples_of_another_width_are_refused(tmp_path):
+    project, _ = embedded_project(tmp_path)
+    np.savez(tmp_path / "other.npz", train_embeddings=np.ones((1, 9)), train_labels=[0], classes=["ant"])
+    with pytest.raises(OsalError, match="width 16, not 9"):
+        osal.import_answers(project, tmp_path / "other.npz")
+    assert osal.status(project).images == 900
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ class Skipping(Strategy):
 
 @pytest.fixture(scope="module")
 def options(embeddings):
-    return {"data": embeddings, "known_classes": "bee,dog,eel", "budget": 25, "rounds": 3, **QUICK}
+    return {"strategy": "pal", "data": embeddings, "known_classes": "bee,dog,eel", "budget": 25, "rounds": 3, **QUICK}
 
 
 @pytest.fixture(scope="module")

@@ -58,6 +58,8 @@ def show_export(exported: Exported) -> None:
     for name in exported.counts["person"]:
         table.add_row(name, *(f"{counts[name]:,}" for counts in exported.counts.values()))
     console.print(table)
+    if exported.absent:
+        say(f"{exported.absent:,} answers are on examples or on removed images; absent.csv lists them")
     say(f"Saved in {exported.folder}")
 
 

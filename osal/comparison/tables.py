@@ -121,7 +121,7 @@ def _spread(values: Array) -> str:
 
 def _points(value: Estimate, sign: str = "") -> str:
     interval = "" if np.isnan(value.half_width) else f" ± {100 * value.half_width:.1f}"
-    return "-" if np.isnan(value.mean) else f"{100 * value.mean:{sign}.1f}{interval}"
+    return "-" if np.isnan(value.mean) else f"{100 * value.mean:{sign}z.1f}{interval}"
 
 
 def _markdown(text: str) -> str:

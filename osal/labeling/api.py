@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, NonNegativeInt
+from torch import Tensor
 
 from osal.config import Options
 from osal.data import readers
 from osal.errors import OsalError, Unreadable
-from osal.labeling.audit import draw_audit
+from osal.labeling.audit import draw_audit, require_whole
 from osal.labeling.batches import most_like
 from osal.labeling.desk import Desk
-from osal.labeling.ledger import WITHDRAWN, Issued, Ledger, Question
+from osal.labeling.ledger import Issued, Ledger, Question
 from osal.labeling.pool import ProjectPool
 from osal.labeling.status import suspects
 from osal.labeling.verdicts import Judge
@@ -71,11 +72,9 @@ class Api:
 
     def audit(self, _: Json) -> Json:
         ledger = self.project.ledger()
-        issued = next(
-            (each for each in ledger.batches if each.strata and each.route == "page" and ledger.unanswered(each)), None
-        )
-        if not issued:
-            drawn = draw_audit(Judge(self._pool, ledger))
+        if not (issued := self.desk.unfinished(ledger, audit=True)):
+            require_whole(self.desk.waiting)
+            drawn = draw_audit(Judge(ProjectPool(self.project, ledger), ledger))
             with self.project.writing() as ledger:
                 issued = ledger.issue(drawn, "page")
         return self._issued(issued) if issued else {"items": []}
@@ -137,29 +136,32 @@ class Api:
             raise OsalError("the first images are still being embedded")
         return self.desk.pool
 
-    def _most_like(self, embedding: Any) -> Json:
+    def _most_like(self, embedding: Tensor) -> Json:
         ledger = self.project.ledger()
         return {"items": _items(most_like(self._pool, ledger, embedding, self.desk.size), ledger)}
 
     def _issued(self, batch: Issued) -> Json:
-        ledger = self.project.ledger()
-        return {
-            "round": batch.round,
-            "audit": bool(batch.strata),
-            "items": _items(batch.questions, ledger, ledger.unanswered(batch)),
-        }
+        ledger, shown = self.project.ledger(), [each for each in batch.questions if self._pool.shows(each.digest)]
+        # An image that is asked about again is open, though it has an answer.
+        still_out = {question.digest for question in ledger.unanswered(batch)}
+        items = [
+            item
+            | {
+                "suggestion": each.suggestion and ledger.name_now(batch, each.suggestion),
+                "open": each.digest in still_out,
+            }
+            for each, item in zip(shown, _items(shown, ledger), strict=True)
+        ]
+        return {"round": batch.round, "audit": bool(batch.strata), "items": items}
 
 
-def _items(questions: Iterable[Question], ledger: Ledger, out: Iterable[Question] = ()) -> list[Json]:
-    """An image that is asked about again is open, though it has an answer."""
-    reopened = {question.digest for question in out}
+def _items(questions: Iterable[Question], ledger: Ledger) -> list[Json]:
     return [
         {
             "key": each.digest.hex(),
             "id": each.id,
-            "suggestion": each.suggestion and ledger.spelt(each.suggestion),
             "answer": ledger.answer(each.digest),
-            "open": each.digest in reopened or ledger.answer(each.digest) == WITHDRAWN,
+            "open": each.digest not in ledger.latest,
         }
         for each in questions
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,11 @@ class Audit:
     knowns: Interval
 
 
+def require_whole(waiting: int) -> None:
+    if waiting:
+        raise OsalError(f"an audit samples the whole pool, and {waiting:,} images are not embedded yet")
+
+
 def draw_audit(judge: Judge, size: int | None = None) -> Batch:
     """Half of it goes to the predicted classes, and half to bands of the rejected images that double in length."""
     pool, ledger, verdicts = judge.pool, judge.ledger, judge.of_pool
@@ -64,12 +70,12 @@ def draw_audit(judge: Judge, size: int | None = None) -> Batch:
 
 def last_audit(ledger: Ledger) -> Audit | None:
     """The latest audit that was answered whole: a part of one may be its easy part."""
+    answered = ledger.audited & ledger.latest.keys()
     for batch in reversed(ledger.batches):
-        if batch.strata and all(question.digest in ledger.latest for question in batch.questions):
-            since = sum(ledger.place[digest] >= batch.after for digest in ledger.latest.keys() - ledger.audited)
-            return Audit(
-                len(batch.questions), since, *estimates(batch.strata, ledger.classes, ledger.answer, ledger.spelt)
-            )
+        if batch.strata and all(question.digest in answered for question in batch.questions):
+            since = {each.digest for each in ledger.history[batch.after :] if each.source != "edit"} - ledger.audited
+            found = estimates(batch.strata, ledger.classes, ledger.answer, partial(ledger.name_now, batch))
+            return Audit(len(batch.questions), len(since), *found)
     return None
 
 

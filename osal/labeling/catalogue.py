@@ -49,6 +49,9 @@ class Catalogue:
 
     def add(self, files: Iterable[File], vectors: Mapping[bytes, Array]) -> None:
         with self._database() as database:
+            (stored,) = database.execute("SELECT length(vector) / 4 FROM vectors").fetchone() or (None,)
+            if stored and (others := {len(vector) for vector in vectors.values()} - {stored}):
+                raise OsalError(f"{self.folder} holds embeddings of width {stored}, not {others.pop()}")
             rows = ((digest, vector.astype("<f4").tobytes()) for digest, vector in vectors.items())
             database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
             database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", map(astuple, files))

@@ -66,7 +66,7 @@ class Desk:
     def batch(self) -> Issued | None:
         """The page's unfinished batch, or else a new one, which is empty at the end. None means "not yet"."""
         self.wake()
-        if self.pool and (unfinished := self._unfinished(self.project.ledger())):
+        if unfinished := self.unfinished(self.project.ledger()):
             return unfinished
         with self._progress:
             version = self.project.ledger().version
@@ -79,7 +79,7 @@ class Desk:
             # Answers that came since do no harm, but another batch or other classes do.
             if not prepared or prepared.ledger.version[1:] != ledger.version[1:]:
                 return None
-            issued = self._unfinished(ledger) or ledger.issue(prepared.batch, "page")
+            issued = self.unfinished(ledger) or ledger.issue(prepared.batch, "page")
         self.wake()
         is_over = not self.waiting and prepared.ledger.version == ledger.version and self._pool_is_whole
         return issued or (Issued([], 0, {}) if is_over else None)
@@ -95,8 +95,11 @@ class Desk:
         image.save(encoded, "JPEG", quality=88)
         return encoded.getvalue()
 
-    def _unfinished(self, ledger: Ledger) -> Issued | None:
-        return next((batch for batch in ledger.batches if batch.route == "page" and ledger.unanswered(batch)), None)
+    def unfinished(self, ledger: Ledger, *, audit: bool = False) -> Issued | None:
+        """The page's oldest batch of this kind that has an open image whose file is still there."""
+        own = (batch for batch in ledger.batches if batch.route == "page" and bool(batch.strata) == audit)
+        pool = self.pool
+        return next((each for each in own if pool and any(pool.shows(q.digest) for q in ledger.unanswered(each))), None)
 
     def _work(self) -> None:
         while not self._stop.is_set():
@@ -114,6 +117,7 @@ class Desk:
         left = next(self._embedding, None)
         if left is None:
             if time.monotonic() > self._scanned + RESCAN_SECONDS:
+                self.project.require_source()
                 intake = Intake(self.project)
                 self._pool_is_whole &= intake.rows.keys() == self.intake.rows.keys() and not len(intake.waiting())
                 self.intake, self._scanned = intake, time.monotonic()

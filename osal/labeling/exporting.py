@@ -28,10 +28,11 @@ SOURCES = ("person", "sure", "doubtful")
 
 @dataclass(frozen=True)
 class Exported:
-    """`counts` has the number of images for each source and label."""
+    """`counts` has the number of images for each source and label; `absent` answers are on images not in the pool."""
 
     folder: Path
     counts: dict[str, dict[str, int]]
+    absent: int
 
 
 def export(
@@ -71,9 +72,13 @@ def export(
             )
         if "imagefolder" in wanted and kept:
             _write_imagefolder(intake, kept, folder / "imagefolder" / kind)
+    answers = (each for each in judge.ledger.latest.values() if each.answer != "skip")
+    absent = [{"id": each.id, "label": each.answer} for each in answers if not judge.pool.shows(each.digest)]
+    if absent:
+        write_csv(folder / "absent.csv", ("id", "label"), absent)
     if "onnx" in wanted:
         write_onnx(judge, folder / "model.onnx")
-    return Exported(folder, counts)
+    return Exported(folder, counts, len(absent))
 
 
 def _write_imagefolder(intake: Intake, rows: list[Row], folder: Path) -> None:

@@ -1,6 +1,5 @@
 """`osal import`: a file's answers go in whole, or not at all."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from osal.labeling.intake import Intake
 from osal.labeling.ledger import WITHDRAWN, Ledger, plain
 from osal.labeling.project import Project
 
+SOURCE = "import"
 SHOWN_PROBLEMS = 10
 Found = tuple[Entry, str, bytes]  # with the image's id and digest
 
@@ -38,14 +38,13 @@ def import_answers(project: str | Path, file: str | Path, *, overwrite: bool = F
         found = _examples(Intake(opened), path)
     else:
         found = _identified(read_entries(path), Intake(opened), problems)
-    source = "import " + hashlib.sha256(repr(sorted((d, e.answer) for e, _, d in found)).encode()).hexdigest()[:16]
     with opened.writing() as ledger:
         answers = _agreed(found, ledger, problems)
-        changes = list(_changes(answers, ledger, source, overwrite, problems))
+        changes = list(_changes(answers, ledger, overwrite, problems))
         if problems:
             more = f"; and {len(problems) - SHOWN_PROBLEMS} more" * (len(problems) > SHOWN_PROBLEMS)
             raise OsalError(f"nothing of {path} was imported: {'; '.join(problems[:SHOWN_PROBLEMS])}{more}")
-        ledger.record(changes, source)
+        ledger.record(changes, SOURCE)
     return Imported(len(changes), len(answers) - len(changes), len(opened.ledger().out()))
 
 
@@ -118,14 +117,14 @@ def _agreed(found: list[Found], ledger: Ledger, problems: list[str]) -> dict[byt
 
 
 def _changes(
-    answers: dict[bytes, tuple[Entry, str, str]], ledger: Ledger, source: str, overwrite: bool, problems: list[str]
+    answers: dict[bytes, tuple[Entry, str, str]], ledger: Ledger, overwrite: bool, problems: list[str]
 ) -> Iterable[tuple[str, bytes, str]]:
-    imports = [each for each in ledger.history if each.source.startswith("import")]
-    before = {(each.digest, ledger.spelt(each.answer)) for each in imports}
-    is_repeat, out = any(each.source == source for each in imports), ledger.out()
+    before = {(each.digest, ledger.spelt(each.answer)) for each in ledger.history if each.source == SOURCE}
+    out = ledger.out()
     for digest, (entry, name, answer) in answers.items():
         now = ledger.answer(digest)
-        if digest in out and not is_repeat:
+        # An old row that is still in a growing file does not answer a question that was asked anew.
+        if digest in out and ((digest, answer) not in before or (now and entry.round >= out[digest])):
             yield name, digest, answer
         elif answer == now or (answer == "skip" and now != WITHDRAWN) or ((digest, answer) in before and not overwrite):
             continue  # a correction made since the last import stands

@@ -30,10 +30,11 @@ class Intake:
 
     def __init__(self, project: Project) -> None:
         self.project, self._embedded = project, project.catalogue.digests()
-        self.samples = _scan(project.source, project.folder) if project.source else Samples.from_files(Path(), [], [])
+        source = project.source
+        self.samples = _scan(source, project.folder) if source else Samples.from_files(Path(), [], [])
         self.rows = {name: row for row, name in enumerate(self.samples.ids)}
         self._stamps = [_stamp(item) for item in self.samples.items]
-        if project.source:
+        if source:
             project.catalogue.mark_present(self.rows.keys())
 
     def waiting(self) -> Array:

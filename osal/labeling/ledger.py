@@ -43,14 +43,15 @@ class Ledger:
     def __init__(self, store: Store) -> None:
         self._store, self.history, facts = store, store.answers(), store.facts()
         self.classes: list[str] = facts["classes"]
+        self.source: dict[str, str] = facts["source"]
         self.added: dict[str, int] = facts.get("added", {})  # for a later class, how many answers came before it
-        self._former: dict[str, str] = facts.get("former", {})
+        self._renames: list[tuple[int, str, str]] = facts.get("renames", [])  # batches so far, old name, new name
         self._recalled: int = facts.get("recalled", 0)
         self.batches = [_issued(round, proposal) for round, proposal in store.proposals().items()]
         self.place = {answer.digest: place for place, answer in enumerate(self.history)}
         last = (self.history[place] for place in sorted(self.place.values()))
         self.latest = {answer.digest: answer for answer in last if answer.answer != WITHDRAWN}
-        self.audited = {question.digest for batch in self.batches if batch.strata for question in batch.questions}
+        self.audited = {digest for batch in self.batches if batch.strata for digest in self._audited_by(batch)}
 
     @property
     def version(self) -> tuple[object, ...]:
@@ -68,15 +69,23 @@ class Ledger:
         asked = batch.questions if batch.round > self._recalled else []
         return [each for each in asked if each.digest not in self.latest or self.place[each.digest] < batch.after]
 
-    def out(self) -> dict[bytes, Question]:
-        return {question.digest: question for batch in self.batches for question in self.unanswered(batch)}
+    def out(self) -> dict[bytes, int]:
+        """The round that each open question belongs to."""
+        return {question.digest: batch.round for batch in self.batches for question in self.unanswered(batch)}
 
     def spelt(self, text: str) -> str:
         """The answer that someone means by this text, which may be a former name, or escaped for a spreadsheet."""
-        names = self._former | {plain(name): name for name in (*self.classes, *RESERVED_ANSWERS)}
+        former = {
+            plain(old): self._renamed(new, self._renames[at + 1 :]) for at, (_, old, new) in enumerate(self._renames)
+        }
+        names = former | {plain(name): name for name in (*self.classes, *RESERVED_ANSWERS)}
         if not (answer := names.get(plain(text)) or names.get(plain(text).removeprefix("'"))):
             raise not_among("class", text.strip(), [*self.classes, *RESERVED_ANSWERS])
         return answer
+
+    def name_now(self, batch: Issued, name: str) -> str:
+        """What has become of a class that a batch mentions; its name may since have gone to another."""
+        return self._renamed(name, [each for each in self._renames if each[0] >= batch.round])
 
     def record(self, answers: Iterable[tuple[str, bytes, str]], source: str) -> None:
         """Append (id, digest, answer) triples, each under the round of the last batch that asked about it."""
@@ -118,6 +127,19 @@ class Ledger:
             raise OsalError(f"cannot merge {old!r} into {into!r}")
         self._relabel(old, into, valid_classes([name for name in self.classes if name != old]))
 
+    def _audited_by(self, batch: Issued) -> list[bytes]:
+        """Of an audit that was recalled, only what was answered for it."""
+        digests = [question.digest for question in batch.questions]
+        if batch.round > self._recalled:
+            return digests
+        return [digest for digest in digests if digest in self.latest and self.latest[digest].round == batch.round]
+
+    @staticmethod
+    def _renamed(name: str, renames: list[tuple[int, str, str]]) -> str:
+        for _, old, new in renames:
+            name = new if name == old else name
+        return name
+
     def _class(self, text: str) -> str:
         names = {plain(name): name for name in self.classes}
         if plain(text) not in names:
@@ -128,10 +150,10 @@ class Ledger:
         changed = [replace(each, answer=new, source="edit") for each in self.latest.values() if each.answer == old]
         self._store.record(changed)
         self.latest |= {each.digest: each for each in changed}
-        self._former = {was: new if now == old else now for was, now in self._former.items()} | {plain(old): new}
+        self._renames.append((len(self.batches), old, new))
         added = {new if name == old else name: place for name, place in self.added.items()}
         self.classes, self.added = classes, {name: place for name, place in added.items() if name in classes}
-        self._store.note(classes=classes, former=self._former, added=self.added)
+        self._store.note(classes=classes, renames=self._renames, added=self.added)
 
 
 def plain(text: str) -> str:

@@ -40,6 +40,9 @@ class ProjectPool:
     def rows(self, digests: Iterable[bytes]) -> Array:
         return np.array([self.positions[digest] for digest in digests if digest in self.positions], np.int64)
 
+    def shows(self, digest: bytes) -> bool:
+        return digest in self.positions and bool(self.is_present[self.positions[digest]])
+
     def question(self, row: int, suggestion: str | None = None) -> Question:
         return Question(self.ids[row], self.digests[row], suggestion)
 

@@ -56,13 +56,16 @@ def judge_whole(intake: Intake, precision: float | None) -> Judge:
 
 
 def pool_rows(judge: Judge) -> list[Row]:
-    """A row for each file. Where a person has answered, that stands."""
+    """A row for each file. A person's answer stands, unless it is an "unknown" that a later class puts in doubt."""
     pool, ledger = judge.pool, judge.ledger
     by_position, rows = _model_rows(judge, judge.of_pool), []
     for name, digest in pool.files.items():
         row, answer = by_position[pool.positions[digest]] | {"id": name}, ledger.answer(digest)
-        is_settled = answer in (*ledger.classes, "unknown") and pool.positions[digest] not in judge.outdated
-        rows.append(row | {"label": answer, "confidence": 1.0, "source": "person"} if is_settled else row)
+        if pool.positions[digest] in judge.outdated:
+            row["source"] = "doubtful"
+        elif answer in (*ledger.classes, "unknown"):
+            row |= {"label": answer, "confidence": 1.0, "source": "person"}
+        rows.append(row)
     return rows
 
 

@@ -39,7 +39,7 @@ class Project:
     @property
     def source(self) -> str | None:
         """Where the images are: beside the project as before, if both were moved, or else where they were."""
-        place = self._facts["source"]
+        place = self.ledger().source
         if not Path(place["absolute"]).is_absolute():  # a data set that goes by name
             return str(place["absolute"])
         paths = (self.folder.resolve() / place["relative"], Path(place["absolute"]))
@@ -48,7 +48,7 @@ class Project:
     def require_source(self) -> str:
         if not (source := self.source):
             remedy = f"`osal edit {self.folder} --data PATH` says where they are now"
-            raise OsalError(f"the images are no longer at {self._facts['source']['absolute']}; {remedy}")
+            raise OsalError(f"the images are no longer at {self.ledger().source['absolute']}; {remedy}")
         return source
 
     @cached_property

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from osal.errors import OsalError
-from osal.labeling.audit import draw_audit
+from osal.labeling.audit import draw_audit, require_whole
 from osal.labeling.batches import next_batch
 from osal.labeling.exchange import label_studio, table
 from osal.labeling.intake import Intake
@@ -32,7 +32,9 @@ def query(
     }
     if for_label_studio and not Path(opened.require_source()).is_dir():
         raise OsalError(f"Label Studio needs a folder of images, and {opened.source} is none; write a .csv instead")
-    intake.catch_up()
+    waiting = intake.catch_up()
+    if audit:
+        require_whole(waiting)
     ledger = opened.ledger()
     pool = ProjectPool(opened, ledger)
     batch = (

@@ -30,7 +30,7 @@ class Suspect:
 class Outlook:
     """What the model makes of the unanswered images.
 
-    `changed` is the share of the images that it accepts, or did without the `recent` last answers, whose label differs.
+    `changed` is how many of their labels the `recent` last answers changed, as a share of all accepted images.
     """
 
     predicted: dict[str, int]
@@ -95,6 +95,6 @@ def _outlook(judge: Judge) -> Outlook:
     earlier[answered[len(answered) - recent :]] = UNLABELLED
     if recent and len(rows) and (earlier >= 0).any():
         before = judge(pool.inputs[rows], judge.fit(earlier)).labels
-        changed = float((before != now).sum() / max(((before >= 0) | (now >= 0)).sum(), 1))
+        changed = float((before != now).sum() / (((before >= 0) | (now >= 0)).sum() + (judge.labels >= 0).sum()))
     predicted = {name: int((now == label).sum()) for label, name in enumerate(ledger.classes)}
     return Outlook(predicted | {"unknown": int((now == UNKNOWN).sum())}, recent, changed, suspects(judge))

@@ -70,7 +70,6 @@ class Judge:
 
     @cached_property
     def unanswered(self) -> Array:
-        """The images that the threshold is set for."""
         return np.flatnonzero(self.pool.is_present & (self.labels < UNKNOWN))
 
     def chances(self, scores: Array, logits: Array) -> Array:
@@ -111,12 +110,11 @@ class Judge:
 
     def cut(self, wanted: float | None) -> tuple[float, float, float]:
         """The cut with the best expected F1, or the lowest with the wanted precision; and its precision and recall."""
-        rows = self.unanswered if len(self.unanswered) else np.arange(len(self.labels))
-        scores, logits = self._outputs(self.model, self.pool.inputs[rows], self.labels)
+        scores, logits = self._outputs(self.model, self.pool.inputs, self.labels)
         order = np.argsort(-scores)
         chances = self.chances(scores, logits)[order, :-1]
         right = chances.max(1).cumsum()
-        precision, recall = right / np.arange(1, len(rows) + 1), right / chances.sum()
+        precision, recall = right / np.arange(1, len(scores) + 1), right / chances.sum()
         if wanted and precision.max() < wanted:
             raise OsalError(f"no threshold reaches a precision of {wanted:g}; the best is {precision.max():.3f}")
         cut = (

@@ -19,8 +19,8 @@ Rows = dict[str, dict[str, str]]
 
 def write_batch(batch: Issued, paths: Mapping[str, str], out: Path) -> None:
     """The label is left empty, so that a suggestion cannot come back as an answer that nobody gave."""
-    rows = ({"id": each.id, "suggestion": each.suggestion, "path": paths.get(each.id)} for each in batch.questions)
-    write_csv(out, ("id", "label", "suggestion", "path"), rows)
+    rows = (vars(each) | {"round": batch.round, "path": paths.get(each.id)} for each in batch.questions)
+    write_csv(out, ("id", "label", "suggestion", "round", "path"), rows)
 
 
 def read_table(path: Path) -> tuple[list[str], Rows]:
@@ -48,5 +48,9 @@ def entries(header: list[str], rows: Rows) -> list[Entry]:
     if "label" not in header:
         raise OsalError(f"expected the columns id and label, found {', '.join(header)}")
     return [
-        Entry(where, row.get("id", ""), row["label"]) for where, row in rows.items() if row.get("label", "").strip()
+        Entry(
+            where, row.get("id", ""), row["label"], round=int(row["round"]) if row.get("round", "").isdecimal() else 0
+        )
+        for where, row in rows.items()
+        if row.get("label", "").strip()
     ]

@@ -7,7 +7,7 @@ export function element(tag, properties = {}, ...children) {
 }
 
 export class Board {
-  // `kind` is "batch", "audit", "like" or "review". `actions` has `confirm(group)` and `enlarge()`.
+  // `kind` is "batch", "audit", "like" or "review". `actions` has `confirm(group)`, `enlarge()` and `inTurn(action)`.
   constructor(kind, title, items, order, actions) {
     Object.assign(this, { kind, title, marked: new Set() });
     const nameOf = (item) => (kind === "review" ? item.answer : (item.suggestion ?? ""));
@@ -89,14 +89,14 @@ export class Board {
     item.image = element("img", { src: `image/${item.key}`, alt: item.id, draggable: false });
     item.image.onload = () => this.draw(false);
     item.caption = element("figcaption");
-    const onclick = (event) => {
+    const mark = (event) => {
       const [first, last] = [this.cursor, item].map((each) => this.items.indexOf(each)).sort((a, b) => a - b);
       if (event.shiftKey) this.items.slice(first, last + 1).forEach((each) => this.marked.add(each));
       else if (!this.marked.delete(item)) this.marked.add(item);
       this.cursor = item;
       this.draw(false);
     };
-    const properties = { title: item.id, onclick, ondblclick: actions.enlarge };
+    const properties = { title: item.id, onclick: (event) => actions.inTurn(() => mark(event)), ondblclick: actions.enlarge };
     return (item.node = element("figure", properties, item.image, item.caption));
   }
 }

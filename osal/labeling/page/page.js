@@ -10,7 +10,7 @@ const NOTES = {
   review: "To change an answer, click its image and press the right key. Esc goes back.",
 };
 const $ = (id) => document.getElementById(id);
-const actions = { confirm: (group) => inTurn(() => confirm(group)), enlarge };
+const actions = { confirm: (group) => inTurn(() => confirm(group)), enlarge: () => inTurn(enlarge), inTurn };
 const undoable = [];
 let names = [];
 let board = new Board("batch", "", [], [], actions);
@@ -27,7 +27,7 @@ async function call(name, body = {}) {
   return reply;
 }
 
-// Quick keys wait for the save before them. Those pressed before a failure or a new board are dropped,
+// Quick keys and clicks wait for the save before them. Those pressed before a failure or a new board are dropped,
 // since they were meant for other images.
 function inTurn(action) {
   const pressedIn = era;
@@ -41,6 +41,8 @@ function inTurn(action) {
     }
   });
 }
+
+const isConflict = (error) => error.message.includes("elsewhere in the meantime");
 
 function warn(text) {
   $("alert").textContent = text;
@@ -118,7 +120,10 @@ async function openBatch(request = "batch") {
 async function openReview(wanted, title, offset = 0) {
   const { items, more } = await call("review", { ...wanted, offset });
   const next = new Board("review", title, items, names, actions);
-  next.older = more && (() => openReview(wanted, title, offset + items.length));
+  // An answer that was changed has left a list of one class, or of suspects.
+  const given = items.map((item) => item.answer);
+  const stays = (item, index) => wanted.answer === "" || item.answer === given[index];
+  next.older = more && (() => openReview(wanted, title, offset + items.filter(stays).length));
   show(next, items.length ? undefined : "There are none. Esc goes back.");
 }
 
@@ -134,7 +139,7 @@ async function save(changes) {
     showState(await call("answer", { answers }));
   } catch (error) {
     $("saved").textContent = "Not saved";
-    if (board.kind === "batch" && error.message.endsWith("in the meantime")) await openBatch();
+    if (board.kind === "batch" && isConflict(error)) await openBatch();
     throw new Error(`Not saved: ${error.message}.`);
   }
   for (const { item, answer, open } of changes) Object.assign(item, { answer, open });
@@ -144,7 +149,7 @@ async function save(changes) {
 
 async function answer(items, name) {
   if (!items.length) return;
-  const before = items.map((item) => ({ item, answer: item.answer, open: item.open }));
+  const before = items.map((item) => ({ item, answer: item.open ? "" : item.answer, open: item.open }));
   await save(items.map((item) => ({ item, answer: name, open: false })));
   undoable.push({ board, before });
   items.forEach((item) => board.marked.delete(item));
@@ -159,7 +164,10 @@ const confirm = (group) => answer(board.confirmable(group), group?.name);
 async function undo() {
   const last = undoable.at(-1);
   if (!last) return;
-  await save(last.before);
+  await save(last.before).catch((error) => {
+    if (isConflict(error)) undoable.pop(); // or it would block the steps before it for good
+    throw error;
+  });
   undoable.pop();
   last.board.cursor = last.before[0].item;
   show(last.board);
@@ -196,7 +204,10 @@ addEventListener("keydown", (event) => {
   // A held key would answer images that nobody has looked at, and the larger view shows one image, not its group.
   if (event.repeat && !key.startsWith("arrow")) return;
   if ($("large").open && (name !== undefined || key === "enter")) {
-    return inTurn(() => (name ?? board.cursor.suggestion) && answer([board.cursor], name ?? board.cursor.suggestion));
+    return inTurn(() => {
+      const given = name ?? (board.cursor.open && board.cursor.suggestion);
+      return given && answer([board.cursor], given);
+    });
   }
   inTurn(COMMANDS[key] ?? (() => give(name)));
 });
