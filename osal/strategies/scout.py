@@ -41,9 +41,8 @@ class Scout(Strategy):
         if count == view.budget:
             return found
         is_asked[found] = True
-        return np.r_[
-            found, self.best_cover(view, points, is_asked, self.weights(view, atlas), self.sigma, view.budget - count)
-        ]
+        rest = self.best_cover(view, points, is_asked, self.weights(view, atlas), self.sigma, view.budget - count)
+        return np.concatenate([found, rest])
 
     def weights(self, view: View, atlas: Atlas) -> Array:
         """How much it matters to cover each image."""
