@@ -164,4 +164,4 @@ def test_the_loop_checks_the_batch(batch, message, options, tmp_path):
     source = STATEFUL.replace('view.candidates[view.state["skip"] :][: view.budget]', batch)
     (tmp_path / "bad.py").write_text(source)
     with pytest.raises(OsalError, match=message):
-        osal.run(out=tmp_path / "run", strategy=tmp_path / "bad.py", **options)
+        osal.run(out=tmp_path / "run", **options | {"strategy": tmp_path / "bad.py"})
