@@ -72,7 +72,7 @@ def pool_rows(judge: Judge) -> list[Row]:
 def _of_project(project: Project, source: str | Path | None, precision: float | None) -> Predictions:
     samples = readers.read_all(str(source)) if source else None
     judge = judge_whole(Intake(project), precision)
-    aim = f"for an expected precision of {judge.precision:.0%} and recall of {judge.recall:.0%} (only an audit measures them)"
+    aim = f"for an expected precision of {judge.precision:.0%} and recall of {judge.recall:.0%} (audit to be sure)"
     basis = judge.threshold, len(judge.held_out[0]), aim
     if samples is None:
         return Predictions(pool_rows(judge), *basis, inventory(project, 0).unreadable)
