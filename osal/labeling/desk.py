@@ -137,7 +137,8 @@ class Desk:
             return
         pool = self.pool
         has_grown = not self._pool_is_whole and (not self.waiting or not pool or ready > 1.25 * len(pool.files))
-        if not pool or has_grown or (ledger.latest.keys() - pool.positions.keys()) & self.project.catalogue.digests():
+        strangers = ledger.latest.keys() - pool.positions.keys() if pool else None
+        if not pool or has_grown or (strangers and strangers & self.project.catalogue.digests()):
             self._pool_is_whole, pool = not self.waiting, ProjectPool(self.project, ledger)
             self.pool = self.pool or pool
         if self._prepared and self._prepared.pool is pool and self._prepared.ledger.version == ledger.version:

@@ -43,7 +43,6 @@ class Ledger:
     def __init__(self, store: Store) -> None:
         self._store, self.history, facts = store, store.answers(), store.facts()
         self.classes: list[str] = facts["classes"]
-        self.source: dict[str, str] = facts["source"]
         self.added: dict[str, int] = facts.get("added", {})  # for a later class, how many answers came before it
         self._renames: list[tuple[int, str, str]] = facts.get("renames", [])  # batches so far, old name, new name
         self._recalled: int = facts.get("recalled", 0)

@@ -20,9 +20,7 @@ from osal.store import Store
 class Project:
     def __init__(self, folder: str | Path, device: str = "auto") -> None:
         self.folder = Path(folder)
-        with Store.read(self.folder) as store:
-            self._facts = store.require("project").facts()
-        self.settings = Settings.parse(self._facts["settings"] | {"device": device})
+        self.settings = Settings.parse(self._facts()["settings"] | {"device": device})
         self.setup, self.catalogue = Setup.of(self.settings), Catalogue(self.folder)
 
     @contextmanager
@@ -39,7 +37,7 @@ class Project:
     @property
     def source(self) -> str | None:
         """Where the images are: beside the project as before, if both were moved, or else where they were."""
-        place = self.ledger().source
+        place = self._facts()["source"]
         if not Path(place["absolute"]).is_absolute():  # a data set that goes by name
             return str(place["absolute"])
         paths = (self.folder.resolve() / place["relative"], Path(place["absolute"]))
@@ -48,15 +46,20 @@ class Project:
     def require_source(self) -> str:
         if not (source := self.source):
             remedy = f"`osal edit {self.folder} --data PATH` says where they are now"
-            raise OsalError(f"the images are no longer at {self.ledger().source['absolute']}; {remedy}")
+            raise OsalError(f"the images are no longer at {self._facts()['source']['absolute']}; {remedy}")
         return source
 
     @cached_property
     def frontend(self) -> Frontend:
         frontend = self.setup.open_frontend()
-        if frontend.weights_digest != self._facts["encoder_weights"]:
+        if frontend.weights_digest != self._facts()["encoder_weights"]:
             raise OsalError(f"the weights of {self.settings.encoder} are not those that {self.folder} began with")
         return frontend
+
+    def _facts(self) -> dict[str, Any]:
+        """Read anew, as another process may have moved the source."""
+        with Store.read(self.folder) as store:
+            return store.require("project").facts()
 
 
 def whereabouts(source: str, folder: Path) -> dict[str, Any]:

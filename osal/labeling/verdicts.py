@@ -48,6 +48,7 @@ class Judge:
         if not (self.labels >= 0).any():
             raise OsalError(f"{pool.project.folder} has no label of any class yet; `osal label` asks for some")
         self.model = self.fit(self.labels)
+        self._pool_outputs = self._outputs(self.model, pool.inputs, self.labels)
         self.temperature, self.slope, self.intercept = self._calibrate()
         self.threshold, self.precision, self.recall = self.cut(precision)
 
@@ -55,7 +56,9 @@ class Judge:
         return self.setup.learner.fit(self.pool.task(self.ledger, labels, "train"))
 
     def __call__(self, inputs: Tensor, model: Model | None = None) -> Verdicts:
-        scores, logits = self._outputs(model or self.model, inputs, self.labels)
+        return self._verdicts(*self._outputs(model or self.model, inputs, self.labels))
+
+    def _verdicts(self, scores: Array, logits: Array) -> Verdicts:
         labels, confidence = (each.numpy() for each in self.decide(torch.tensor(scores), torch.tensor(logits)))
         return Verdicts(np.where(labels < logits.shape[1], labels, UNKNOWN), confidence, scores, logits.argmax(1))
 
@@ -66,7 +69,7 @@ class Judge:
 
     @cached_property
     def of_pool(self) -> Verdicts:
-        return self(self.pool.inputs)
+        return self._verdicts(*self._pool_outputs)
 
     @cached_property
     def unanswered(self) -> Array:
@@ -93,15 +96,15 @@ class Judge:
     def _calibrate(self) -> tuple[float, float, float]:
         """The classifier's temperature, and Platt's line from a score to the log-odds of being known.
 
-        Which images were asked about is lopsided, but the share of knowns at a given score is not much changed by
-        that. The model of the pool counts as a few more answers, and decides where real ones are lacking.
+        It assumes that the images asked about are known as often as others of their score, which fails where knowns
+        are rare and hard. The model of the pool counts as a few more answers, for where real ones are lacking.
         """
         (rows, scores, logits), task = self.held_out, self.pool.task(self.ledger, self.labels, "prior")
         is_known = self.labels[rows] >= 0
         temperature = fit_temperature(logits[is_known], self.labels[rows][is_known]) if is_known.any() else 1.0
         some = sample(np.arange(len(self.labels)), 2000, generator(self.setup.settings.seed, "prior"))
         believed = memberships(task, self.pool.atlas)[some, : task.n_classes].sum(1).clamp(1e-3, 1 - 1e-3).numpy()
-        own = self._outputs(self.model, self.pool.inputs[some], self.labels)[0]
+        own = self._pool_outputs[0][some]
         weights = np.r_[np.ones(len(rows)), np.r_[believed, 1 - believed] * PRIOR_ANSWERS / len(some)]
         points, spread = np.r_[scores, own, own], own.std() + 1e-9
         targets = np.r_[is_known, np.arange(2 * len(some)) < len(some)]
@@ -110,7 +113,7 @@ class Judge:
 
     def cut(self, wanted: float | None) -> tuple[float, float, float]:
         """The cut with the best expected F1, or the lowest with the wanted precision; and its precision and recall."""
-        scores, logits = self._outputs(self.model, self.pool.inputs, self.labels)
+        scores, logits = self._pool_outputs
         order = np.argsort(-scores)
         chances = self.chances(scores, logits)[order, :-1]
         right = chances.max(1).cumsum()
