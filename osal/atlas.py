@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from osal.blocks import Lazy
 from osal.conventions import Array, Generator
-from osal.neighbors import group_sums, kmeans, neighbours, sample
+from osal.neighbors import group_sums, kmeans, neighbours, principal_axes, sample
 
 REGIONS = 128
 DIMENSIONS = 160
@@ -26,10 +27,13 @@ class Atlas:
     @cached_property
     def points(self) -> Tensor:
         """Unit features in which classes are tighter: whitened, then drawn towards their nearest neighbours."""
-        centred = functional.normalize(self._features - self._features.mean(0)).cpu()
-        points = functional.normalize(centred @ self._projection(centred[self._sample()]))
+        mean = self._features.mean(0)
+        centred = Lazy.of(self._features).map(lambda block: functional.normalize(block - mean))
+        projection = self._projection(centred[self._sample()].cpu()).to(mean)
+        points = torch.from_numpy(centred.map(lambda block: functional.normalize(block @ projection)).numpy())
         rows = torch.from_numpy(neighbours(points.numpy(), NEIGHBOURS + 1, self._rng)[1])
-        return functional.normalize(points + functional.embedding_bag(rows, points, mode="mean"))
+        drawn = Lazy(len(points), lambda some: points[some] + functional.embedding_bag(rows[some], points, mode="mean"))
+        return torch.from_numpy(drawn.map(functional.normalize).numpy())
 
     @cached_property
     def regions(self) -> Array:
@@ -47,12 +51,7 @@ class Atlas:
             projected = functional.normalize(points @ projection).numpy()
             groups = kmeans(projected, 1 + len(points) // 64, self._rng, iterations=6).assignment
             means = group_sums(points.numpy(), groups)[groups] / np.bincount(groups)[groups, None]
-            variances, axes = _principal_axes(points - torch.from_numpy(means).float())
+            variances, axes = principal_axes(points - torch.from_numpy(means).float())
             whitening = axes / (variances.clamp(min=0) + SHRINKAGE * variances.mean() + 1e-12).sqrt()
-            projection = whitening @ _principal_axes(functional.normalize(points @ whitening))[1][:, -DIMENSIONS:]
+            projection = whitening @ principal_axes(functional.normalize(points @ whitening))[1][:, -DIMENSIONS:]
         return projection
-
-
-def _principal_axes(points: Tensor) -> tuple[Tensor, Tensor]:
-    variances, axes = torch.linalg.eigh((points.T @ points / len(points)).double())
-    return variances.float(), axes.float()

@@ -2,7 +2,8 @@
 
 import difflib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -13,9 +14,27 @@ class OsalError(Exception):
 class Unreadable(OsalError):
     """One file that is no usable image."""
 
-    def __init__(self, path: str, cause: BaseException) -> None:
-        self.path, self.reason = path, first_line(cause).replace(repr(path), "").rstrip(": ")
-        super().__init__(f"cannot read the image {path}: {self.reason}")
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return f"cannot read the image {self.path}: {self.reason}"
+
+
+@contextmanager
+def naming(place: object, *also: type[Exception]) -> Iterator[None]:
+    """Say where an error of ours arose, and make ours of these other kinds."""
+    kinds: tuple[type[Exception], ...] = (OsalError, *also)
+    try:
+        yield
+    except kinds as error:
+        message = first_line(error)
+        raise OsalError(message if message.startswith(f"{place} ") else f"{place}: {message}") from None
+
+
+def needs_extra(what: str, extra: str) -> OsalError:
+    return OsalError(f'{what} needs an extra: pip install ".[{extra}]" in osal\'s folder')
 
 
 def not_among(what: str, name: str, valid: Iterable[str]) -> OsalError:

@@ -1,18 +1,22 @@
-"""Reading YAML, and writing without leaving half a file."""
+"""Reading text and YAML, and writing without leaving half a file."""
 
-import csv
+import io
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import platformdirs
 import yaml
 from filelock import FileLock, Timeout
 
 from osal.errors import OsalError
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+LARGEST_TEXT, LARGEST_YAML = 10**9, 10**6
 
 
 def cache_folder(name: str) -> Path:
@@ -59,16 +63,25 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
+def require_within(size: int, largest: int, name: object) -> None:
+    if size > largest:
+        raise OsalError(f"{name} is over the limit of {largest // 10**6:,} MB for such a file")
 
 
-def _as_text(cell: object) -> object:
-    """Keep a spreadsheet from running a file or class name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+def read_bytes(path: Path, largest: int = LARGEST_TEXT) -> bytes:
+    try:
+        require_within(path.stat().st_size, largest, path)
+        return path.read_bytes()
+    except OSError as error:
+        raise OsalError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    """With line ends as \\n."""
+    decoded = charset_normalizer.from_bytes(read_bytes(path), threshold=1, cp_isolation=ENCODINGS).best()
+    if decoded is None:
+        raise OsalError(f"{path} is not text; save it as UTF-8")
+    return io.StringIO(str(decoded), newline=None).read()
 
 
 class Located(str):
@@ -96,9 +109,9 @@ class _TextLoader(yaml.BaseLoader):
 def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML mapping with its scalars left as text, so that a class named `no` or `007` stays itself."""
     try:
-        content = yaml.load(path.read_bytes(), _TextLoader)
-    except OSError as error:
-        raise OsalError(f"cannot read {path}: {error.strerror}") from None
+        content = yaml.load(read_bytes(path, LARGEST_YAML), _TextLoader)
+    except RecursionError:
+        raise OsalError(f"{path} is nested too deeply") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise OsalError(f"{path}, line {line}: not valid YAML: {error.problem}") from None

@@ -79,6 +79,7 @@ METHODS: dict[Kind, dict[str, str]] = {
     "encoder": {
         "dinov2": "pretrained.DinoV2",
         "timm": "pretrained.Pretrained",
+        "module": "module.Module",
         "embeddings": "embeddings.Embeddings",
         "convnet": "convnet.ConvNet",
         "resnet18-cifar": "resnet.CifarResNet18",
@@ -90,6 +91,9 @@ METHODS: dict[Kind, dict[str, str]] = {
         "glyphs": "glyphs.Glyphs",
         "torchvision": "downloads.Downloads",
         "npz": "npz.Npz",
+        "npy": "npz.Npy",
+        "csv": "table.PathTable",
+        "parquet": "parquet.Parquet",
         "list": "lists.ImageList",
         "idx": "idx.Idx",
         "folder": "folders.Folders",

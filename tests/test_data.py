@@ -107,7 +107,7 @@ def test_torchvision_sets_by_name(name, attribute, monkeypatch):
     )
     dataset = readers.read(name)
     assert dataset.test.labels.tolist() == [1, 0]
-    assert Resizing(32)(dataset.train).shape == (2, 3, 32, 32)
+    assert Resizing(32)(dataset.train.items).shape == (2, 3, 32, 32)
 
 
 def test_a_failed_download_is_one_line(monkeypatch):
@@ -161,7 +161,7 @@ def test_unlabeled_images_are_unknown_unless_a_list_gives_an_sc_label(photos, tm
         is_extra = np.array([name.startswith("unlabeled:") for name in split.pool.ids])
         assert sorted(split.pool.labels[is_extra]) == expected
         assert split.initial.tolist() == np.flatnonzero(~is_extra).tolist()
-        assert (split.classes, len(Resizing(16)(split.pool))) == (CLASSES, 147)
+        assert (split.classes, len(Resizing(16)(split.pool.items))) == (CLASSES, 147)
 
 
 def test_images_are_read_as_they_are_shown(tmp_path):
@@ -181,7 +181,9 @@ def test_images_are_read_as_they_are_shown(tmp_path):
 def test_detail_finer_than_the_training_images_is_removed():
     checks = (np.indices((64, 64)).sum(0) % 2 * 255).astype(np.uint8)
     samples = Samples.from_rows(checks[None], np.zeros(1))
-    assert Resizing(112, source_size=32)(samples).float().std() < 2 < 50 < Resizing(112)(samples).float().std()
+    assert (
+        Resizing(112, source_size=32)(samples.items).float().std() < 2 < 50 < Resizing(112)(samples.items).float().std()
+    )
 
 
 def test_each_image_gets_its_own_shift_and_flip():

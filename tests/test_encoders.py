@@ -11,8 +11,9 @@ from torchvision import transforms
 
 import osal
 from osal.data import readers
-from osal.data.cache import BATCH, cached_embeddings
+from osal.data.images import Resizing
 from osal.data.samples import Samples
+from osal.models.embedder import BATCH, Description, Embedder
 from osal.models.encoder import find_encoder
 
 CPU = torch.device("cpu")
@@ -70,15 +71,17 @@ def test_the_cache_is_keyed_on_images_weights_and_preprocessing(photos, tiny_tim
 def test_an_interrupted_pass_goes_on_where_it_stopped():
     samples, batches = Samples.from_rows(np.arange(100, dtype=np.uint8).reshape(-1, 1, 1), np.zeros(100)), []
 
-    def embed(batch):
-        batches.append(len(batch))
-        if len(batches) == 3:
-            raise KeyboardInterrupt
-        return batch.items[:, 0] * 2.0
+    class Doubling(torch.nn.Module):
+        def forward(self, pixels):
+            batches.append(len(pixels))
+            if len(batches) == 3:
+                raise KeyboardInterrupt
+            return (pixels[:, :, 0, 0] * 510).round()
 
+    embedder = Embedder(Doubling, Description("doubling", "nearest", [0.0], [1.0]), Resizing(1), CPU, exact=True)
     with pytest.raises(KeyboardInterrupt):
-        cached_embeddings(samples, "doubling", embed)
-    assert cached_embeddings(samples, "doubling", embed)[:, 0].tolist() == list(range(0, 200, 2))
+        embedder.inputs(samples)
+    assert embedder.inputs(samples)[:, 0].tolist() == list(range(0, 200, 2))
     assert sum(batches[3:]) == 100 - 2 * BATCH
 
 

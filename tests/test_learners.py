@@ -143,7 +143,9 @@ def test_proser_s_loss_by_hand():
     pairs = [(i, j) for i, j in ((4, 7), (5, 4), (6, 5), (7, 6)) if labels[i] != labels[j]]
     between = np.mean([cross_entropy(extended(0.3 * encoded[i] + 0.7 * encoded[j]), -1) for i, j in pairs])
     assert 0 < len(pairs) < 4
-    assert learner.loss(model, step, 0.3, trainer).item() == pytest.approx(known + runner_up + 0.1 * between, rel=1e-5)
+    assert learner.loss(model, trainer, step.inputs, step.labels, 0.3).item() == pytest.approx(
+        known + runner_up + 0.1 * between, rel=1e-5
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
 from osal import neighbors
+from osal.blocks import Lazy
 from osal.conventions import generator
 
 
@@ -32,9 +33,12 @@ def test_kmeans_reaches_a_fixed_point_on_all_the_points(backend):
 
 def test_whitening_agrees_with_scikit_learn():
     points = generator(0).normal(size=(200, 6)) @ generator(1).normal(size=(6, 6)) + 3
-    ours, theirs = neighbors.whiten(torch.tensor(points), 4, generator(0)), PCA(4, whiten=True).fit_transform(points)
+    ours, theirs = (
+        neighbors.whiten(Lazy.of(torch.tensor(points)), 4, generator(0)),
+        PCA(4, whiten=True).fit_transform(points),
+    )
     np.testing.assert_allclose(ours @ ours.T, normalize(theirs) @ normalize(theirs).T, atol=1e-6)
-    assert np.isfinite(neighbors.whiten(torch.ones(5, 3), 256, generator(0))).all()
+    assert np.isfinite(neighbors.whiten(Lazy.of(torch.ones(5, 3)), 256, generator(0))).all()
 
 
 def test_approximate_neighbours_find_nearly_all_true_ones(monkeypatch):

@@ -93,7 +93,8 @@ def test_one_vs_all_formulas_against_two_way_softmaxes():
 def test_the_detector_gains_a_head_with_the_first_unknown(unknown, heads):
     inputs, truth = problem()
     task = make_task(inputs, reveal(truth, 3, unknown))
-    assert PalDetector().fit(task).judge(task.inputs).ova_logits.shape == (len(inputs), 2 * heads)
+    model = PalDetector().fit(task).model
+    assert model.heads["ova"](model.features(task.inputs)).shape == (len(inputs), 2 * heads)
 
 
 @pytest.mark.parametrize("name", ["pal", "pal-paper"])
@@ -115,8 +116,12 @@ def test_pal_paper_scores_as_its_authors_do():
     inputs, truth = problem()
     strategy, labels = registry.create("strategy", "pal-paper"), reveal(truth, 3, 0)
     view, twin = make_view(inputs, labels, 10), make_view(inputs, labels, 10)
-    judged = strategy.fit(twin.task).judge(twin.task.inputs)
-    q = judged.ova_logits.view(-1, 2, 3).softmax(1)[:, 0].amax(1).numpy()
+    detector = strategy.fit(twin.task)
+    judged, ova_logits = (
+        detector.judge(twin.task.inputs),
+        detector.model.read(twin.task.inputs, detector.model.heads["ova"]),
+    )
+    q = ova_logits.view(-1, 2, 3).softmax(1)[:, 0].amax(1).numpy()
     ranked = sorted(view.candidates, key=lambda row: judged.weights[row] + 0.6 * 2.5 * (1 + q[row] * np.log(q[row])))
     assert set(strategy.propose(view)) == {*ranked[:8], *ranked[-2:]}
 

@@ -26,7 +26,11 @@ def test_from_a_folder_to_predictions_on_the_command_line(osal_command, tiny_tim
     before = contents(photos)
     arguments = "--data", photos, "--classes", "ant, bee,cat", "--encoder", tiny_timm, "--image-size", 32
     code, output, _ = osal_command("init", "pets", *arguments)
-    assert (code, "121 images are ready; 1 are copies" in output, "broken.jpg: cannot" in output) == (0, True, True)
+    assert (code, "121 images are ready; 1 are copies" in output, "broken.jpg: it is damaged" in output) == (
+        0,
+        True,
+        True,
+    )
     for name in ("first.csv", "second.csv"):
         assert osal_command("query", "pets", "--budget", 20, "--out", name)[0] == 0
         write_answers(tmp_path / name, [(row["id"], shown_in(row["id"])) for row in read_csv(tmp_path / name)])

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from osal.comparison import workers
+from osal.comparison import cluster, workers
 from osal.comparison.archive import Archive
 from osal.comparison.cell import Cell
 from osal.comparison.grid import cells_by_split, load_grid
@@ -11,7 +11,9 @@ from osal.comparison.record import Record, label_of
 from osal.comparison.reporting import Report, write_report
 from osal.comparison.standings import Yardstick
 from osal.errors import OsalError
-from osal.models.blueprint import pick_device
+from osal.experiments.given import named
+from osal.experiments.plan import Plan
+from osal.models.devices import pick_device
 
 
 class CellObserver:
@@ -36,7 +38,7 @@ def compare(
     """`options` are settings, and the grid: `strategies`, `seeds`, `budgets`, `known_shares` and `limits`."""
     if jobs is not None and (jobs < 1 or scheduler):
         raise OsalError(f"jobs = {jobs}: it must be at least 1, and does not go with a scheduler")
-    (grid, entries), observer = load_grid(config, options), observer or CellObserver()
+    (grid, entries), observer = load_grid(config, named(options)), observer or CellObserver()
     yardstick = Yardstick.parse({"target": target, "reference": reference})
     yardstick.require_among(map(label_of, entries))
     archive = Archive(Path(out or Path("runs", f"{Path(entries[0].data).stem}-comparison")))
@@ -46,7 +48,7 @@ def compare(
     for plan, sharing in cells_by_split(grid, entries):
         cells += sharing
         if not all(archive.has(cell.key) for cell in sharing):
-            plan.prepare()
+            _embed(plan, scheduler)
     with archive.writing([cell.key for cell in cells]):
         missing, failures = [cell for cell in cells if not archive.has(cell.key)], {}
         observer.planned(archive.folder, len(cells), len(missing))
@@ -61,9 +63,18 @@ def compare(
         return write_report(archive.records(), archive.folder, yardstick, failures)
 
 
+def _embed(plan: Plan, scheduler: str | None) -> None:
+    """Once, into the cache, before many cells would each do it."""
+    if scheduler:
+        cluster.embed(plan, scheduler)
+    else:
+        for position, samples in plan.to_embed():
+            plan.frontends[position].inputs(samples)
+
+
 def _outcomes(cells: list[Cell], jobs: int | None, scheduler: str | None) -> workers.Outcomes:
     if scheduler:
-        return workers.on_dask(cells, scheduler)
+        return cluster.play_all(cells, scheduler)
     settings = cells[0].settings
     jobs = jobs or (workers.default_jobs(settings.threads or 1) if pick_device(settings.device).type == "cpu" else 1)
     return workers.in_local_processes(cells, jobs) if jobs > 1 else workers.in_this_process(cells)

@@ -12,7 +12,8 @@ from osal.errors import OsalError
 from osal.evaluation.scoring import Row
 from osal.experiments import plots
 from osal.experiments.rounds import COLUMNS
-from osal.files import numbered, require_empty, write_csv, write_text
+from osal.files import numbered, require_empty, write_text
+from osal.tables import write_csv
 
 PAGE = "report.html"
 FIGURES = {"summary": figures.summary, "curves": figures.curves}

@@ -1,6 +1,5 @@
-"""Where cells run: in this process, in local ones, or on a Dask scheduler. Each yields outcomes as they come."""
+"""Where cells run: in this process, or in local ones. Each yields outcomes as they come."""
 
-import threading
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack
@@ -9,7 +8,6 @@ import loky
 
 from osal.comparison.cell import Cell, play
 from osal.comparison.record import Record
-from osal.errors import OsalError, first_line
 
 Outcomes = Iterator[tuple[Cell, Record | str]]
 
@@ -44,31 +42,3 @@ def in_local_processes(cells: list[Cell], jobs: int) -> Outcomes:
                 else:
                     idle.append(executor)
                     yield cell, future.result()
-
-
-def on_dask(cells: list[Cell], address: str) -> Outcomes:
-    """The scheduler hands a dead worker's cell to another."""
-    try:
-        from distributed import Client, as_completed
-    except ImportError:
-        raise OsalError('--scheduler needs Dask: pip install ".[dask]" in osal\'s folder') from None
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise OsalError(f"cannot reach the Dask scheduler at {address}: {first_line(error)}") from None
-    with client:
-        futures = {client.submit(_play_alone, cell, pure=False): cell for cell in cells}
-        for future in as_completed(futures, loop=client.loop):
-            try:
-                yield futures[future], future.result()
-            except Exception as error:  # it killed several workers, or they cannot import osal
-                yield futures[future], first_line(error)
-
-
-_busy = threading.Lock()
-
-
-def _play_alone(cell: Cell) -> Record | str:
-    """Thread counts are set for a whole process, so a worker with several threads must take cells in turn."""
-    with _busy:
-        return play(cell)

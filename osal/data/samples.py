@@ -7,16 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from osal.blocks import blocks, joined
 from osal.conventions import Array
-from osal.errors import OsalError, Unreadable
-from osal.progress import track
+from osal.data.digests import digests_of
+from osal.errors import OsalError
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
     """Images, each with a stable id and a label.
 
-    An item is a file's path, uint8 pixels (H x W, or H x W x 3) or an embedding.
+    An item is a file's path, a `Packed` file, uint8 pixels (H x W, or H x W x 3) or an embedding.
     """
 
     ids: Array
@@ -40,7 +41,11 @@ class Samples:
         return len(self.ids)
 
     def __getitem__(self, rows: Array | slice) -> "Samples":
-        return Samples(self.ids[rows], self.items[rows], self.labels[rows])
+        if isinstance(rows, slice):
+            return Samples(self.ids[rows], self.items[rows], self.labels[rows])
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        items = joined((self.items[rows[block]] for block in blocks(len(rows), 1024)), len(rows))
+        return Samples(self.ids[rows], items, self.labels[rows])
 
     def labelled(self, labels: Array) -> "Samples":
         return replace(self, labels=labels)
@@ -59,8 +64,7 @@ class Samples:
 
     @cached_property
     def digests(self) -> list[bytes]:
-        """A hash of each image's content, which follows it when it is renamed."""
-        return [digest_of(self.items[row]) for row in track(range(len(self)), "Reading images")]
+        return list(digests_of(self.items))
 
     def fingerprint(self) -> str:
         """Changes with any image, name or label."""
@@ -70,14 +74,6 @@ class Samples:
     @property
     def _content(self) -> str:
         return f"embeddings of width {self.items.shape[1]}" if self.embedded else "images"
-
-
-def digest_of(item: str | Array) -> bytes:
-    try:
-        content = Path(item).read_bytes() if isinstance(item, str) else repr(item.shape).encode() + item.tobytes()
-    except OSError as error:
-        raise Unreadable(str(item), error) from None
-    return hashlib.sha256(content).digest()[:16]
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,9 @@ from osal.evaluation.metrics import Metrics, squared_mmd
 from osal.evaluation.scoring import Row, Scored
 from osal.experiments import plots
 from osal.experiments.classifier import Classifier
-from osal.files import numbered, write_csv
+from osal.files import numbered
 from osal.store import DATABASE
+from osal.tables import write_csv
 
 SCORE_COLUMNS = ("detector", "dataset", "id", "label", "prediction", "score")
 MMD_IMAGES = 1000

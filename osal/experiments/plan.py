@@ -1,14 +1,17 @@
 """A run that is ready to start. Making a plan checks all that can be checked quickly."""
 
 import platform
+from collections.abc import Iterator
 from functools import cached_property
 from importlib import metadata
 from typing import Any
 
 from osal.config import Settings
+from osal.data.samples import Samples
 from osal.data.split import Split
 from osal.evaluation.benchmarks import Benchmark, Classes, read_benchmark
 from osal.experiments.setup import Setup
+from osal.models.embedder import Embedder
 from osal.strategies import Strategy
 
 LIBRARIES = ("osal", "torch", "torchvision", "timm", "numpy", "pillow", "matplotlib", "faiss-cpu", "faiss-gpu")
@@ -23,8 +26,8 @@ class Plan:
             self.benchmark = read_benchmark(str(settings.benchmark), Classes(split.classes, split.data_classes))
             for name, samples in self.benchmark.sets.items():
                 samples.require_like(split.pool, f"the benchmark's set {name}")
-        self.frontend, aux_frontend = self.setup.open_frontend(), self.setup.open_aux_frontend()
-        self.frontends = [self.frontend, *([aux_frontend] if aux_frontend else [])]
+        self.frontends = self.setup.open_frontends()
+        self.frontend = self.frontends[0]
 
     def identity(self) -> dict[str, Any]:
         """What must be the same when a run is resumed."""
@@ -46,12 +49,12 @@ class Plan:
             "adapted": self.strategy.adapted,
         }
 
-    def prepare(self) -> None:
-        """Embed everything that the run will need."""
-        for frontend in self.frontends:
-            frontend.prepare(self.split.pool)
-        for samples in (self.split.test, *(self.benchmark.sets.values() if self.benchmark else ())):
-            self.frontend.prepare(samples)
+    def to_embed(self) -> Iterator[tuple[int, Samples]]:
+        """All that the run will embed, each part with its frontend's position."""
+        others = self.split.test, *(self.benchmark.sets.values() if self.benchmark else ())
+        for position, frontend in enumerate(self.frontends):
+            if isinstance(frontend, Embedder):
+                yield from ((position, samples) for samples in (self.split.pool, *(() if position else others)))
 
     @cached_property
     def _data(self) -> str:

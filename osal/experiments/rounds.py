@@ -14,11 +14,11 @@ from osal.experiments import holdout
 from osal.experiments.classifier import Classifier
 from osal.experiments.memory import Memory, watching_memory
 from osal.experiments.plan import Plan
-from osal.files import write_csv
 from osal.loop import Loop, Pool, Trained
 from osal.models.model import Model
 from osal.models.seen import Seen
 from osal.store import Store
+from osal.tables import write_csv
 
 COLUMNS = (
     *("strategy", "learner", "detector", "budget", "known_share", "seed", "round", "queried"),

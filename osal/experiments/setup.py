@@ -20,7 +20,8 @@ from osal.detectors.base import Detector
 from osal.errors import OsalError
 from osal.evaluation.benchmarks import locate_benchmark
 from osal.learners.task import Learner
-from osal.models.blueprint import Blueprint, pick_device
+from osal.models.blueprint import Blueprint
+from osal.models.devices import pick_device
 from osal.models.encoder import Encoder, Frontend, Frozen, find_encoder, locate_encoder
 from osal.models.pretrained import Pretrained
 from osal.registry import Need
@@ -69,13 +70,14 @@ class Setup:
     def open_frontend(self) -> Frontend:
         return self.encoder.open(self.settings.image_size or 0, self.settings.source_size or 0, self.device)
 
-    def open_aux_frontend(self) -> Frontend | None:
+    def open_frontends(self) -> list[Frontend]:
+        """The encoder's, and the auxiliary encoder's if there is one."""
         if not self.settings.aux_encoder:
-            return None
+            return [self.open_frontend()]
         encoder, source_size = find_encoder(self.settings.aux_encoder), self.settings.source_size or 0
         if not isinstance(encoder, Pretrained) or Need.PIXELS not in self.provides:
             raise OsalError(f"aux_encoder = {self.settings.aux_encoder}: it takes a pretrained encoder, and images")
-        return encoder.open(encoder.default_size(source_size), source_size, self.device)
+        return [self.open_frontend(), encoder.open(encoder.default_size(source_size), source_size, self.device)]
 
 
 def check_names(settings: Settings) -> None:
@@ -97,7 +99,7 @@ def resolve(settings: Settings, pool: Samples) -> Settings:
         raise OsalError(f"{settings.data} holds {content}, which the encoder {name} cannot take")
     source_size = settings.source_size
     if source_size is None and not pool.embedded:
-        source_size = thumbnail_size(pool[np.array([not name.startswith(ADDED) for name in pool.ids])])
+        source_size = thumbnail_size(pool[np.array([not name.startswith(ADDED) for name in pool.ids])].items)
     wants_neck = Need.HIDDEN_LAYER in registry.lookup("learner", settings.learner.name).needs
     strategy = settings.strategy
     if strategy.name.endswith(".py"):

@@ -10,6 +10,7 @@ from osal.errors import OsalError
 from osal.evaluation.scoring import Row
 from osal.experiments import plots
 from osal.experiments.evaluation import Evaluation, assess
+from osal.experiments.given import named
 from osal.experiments.plan import Plan
 from osal.experiments.rounds import Rounds
 from osal.experiments.setup import check_names, resolve, using_threads
@@ -40,14 +41,14 @@ def run(
     config: str | Path | None = None, *, out: str | Path | None = None, observer: Observer | None = None, **options: Any
 ) -> Result:
     """Simulate rounds of labelling. `options` are settings, and override those in the YAML file `config`."""
-    return _start(load_settings(config, options), out, observer)
+    return _start(load_settings(config, named(options)), out, observer)
 
 
 def train(
     config: str | Path | None = None, *, out: str | Path | None = None, observer: Observer | None = None, **options: Any
 ) -> Result:
     """Train once, with no queries. By default every class is known and every label is given."""
-    return _start(load_settings(config, options | {"rounds": 0}, initial="all"), out, observer)
+    return _start(load_settings(config, named(options) | {"rounds": 0}, initial="all"), out, observer)
 
 
 def resume(folder: str | Path, *, observer: Observer | None = None) -> Result:

@@ -6,7 +6,7 @@ from torch import Tensor
 from osal.conventions import SKIPPED, UNKNOWN, UNLABELLED, Array, read_only
 from osal.labeling.ledger import Batch, Ledger, Question
 from osal.labeling.pool import ProjectPool
-from osal.learners.membership import memberships
+from osal.learners.membership import class_chances
 from osal.loop import choose
 from osal.strategies import View
 
@@ -42,7 +42,7 @@ def outdated_unknowns(pool: ProjectPool, ledger: Ledger) -> Array:
         earlier = pool.rows(digest for digest in unknowns if ledger.place[digest] < place)
         if counts[name] and len(earlier):
             reopened = np.where(np.isin(np.arange(len(labels)), earlier), UNLABELLED, labels)
-            chances = memberships(pool.task(ledger, reopened, "again"), pool.atlas).numpy()
+            chances = class_chances(pool.task(ledger, reopened, "again"), pool.atlas)
             doubted = np.union1d(doubted, earlier[chances[earlier, ledger.classes.index(name)] > RESEMBLANCE])
     return doubted
 
@@ -57,6 +57,6 @@ def most_like(pool: ProjectPool, ledger: Ledger, embedding: Tensor, count: int) 
 def _suggestions(pool: ProjectPool, ledger: Ledger, labels: Array) -> list[str | None]:
     if not (labels >= 0).any():
         return [None] * len(labels)
-    chances = memberships(pool.task(ledger, labels, "suggest"), pool.atlas)[:, : len(ledger.classes)].numpy()
+    chances = class_chances(pool.task(ledger, labels, "suggest"), pool.atlas)
     names: list[str | None] = [*ledger.classes, "unknown"]
     return [names[label] for label in np.c_[chances, 1 - chances.sum(1)].argmax(1)]

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
+from osal.data.digests import digest_of
 from osal.data.images import open_image
-from osal.data.samples import digest_of
 from osal.errors import OsalError, describe
 from osal.labeling.batches import next_batch
 from osal.labeling.intake import Intake

@@ -10,17 +10,17 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 from osal.config import comma_separated
-from osal.conventions import Array
-from osal.data.images import open_image
+from osal.data.images import Item, open_image
 from osal.errors import OsalError, not_among
 from osal.evaluation.scoring import Row
 from osal.experiments.prediction import COLUMNS
-from osal.files import numbered, require_empty, write_csv, write_text
+from osal.files import numbered, require_empty, write_text
 from osal.labeling.intake import Intake
 from osal.labeling.onnx_model import write_onnx
 from osal.labeling.prediction import judge_whole, pool_rows
 from osal.labeling.project import Project
 from osal.progress import track
+from osal.tables import write_csv
 
 FORMATS = ("csv", "folders", "imagefolder", "onnx")
 SOURCES = ("person", "sure", "doubtful")
@@ -94,7 +94,7 @@ def _copy(intake: Intake, rows: list[Row], names: list[str], folder: Path) -> li
     """Copies, never links, through which an edit would reach the originals. Returns the names that were written."""
     written = []
     for row, name in track(list(zip(rows, names, strict=True)), "Copying images"):
-        item: str | Array = intake.samples.items[intake.rows[row["id"]]]
+        item: Item = intake.samples.items[intake.rows[row["id"]]]
         written.append(name.replace("../", "") + ".png" * (not isinstance(item, str)))
         (folder / written[-1]).parent.mkdir(parents=True, exist_ok=True)
         if isinstance(item, str):

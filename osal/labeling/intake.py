@@ -13,12 +13,13 @@ from filelock import FileLock, Timeout
 
 from osal.conventions import Array, generator
 from osal.data import readers
-from osal.data.cache import BATCH
-from osal.data.images import open_image
-from osal.data.samples import Samples, digest_of
+from osal.data.digests import digest_of
+from osal.data.images import Item, open_image
+from osal.data.samples import Samples
 from osal.errors import Unreadable
 from osal.labeling.catalogue import File
 from osal.labeling.project import Project
+from osal.models.embedder import BATCH
 from osal.progress import track
 
 T = TypeVar("T")
@@ -101,7 +102,7 @@ def for_readable(samples: Samples, work: Callable[[Samples], Iterable[T]]) -> tu
         try:
             return dict(zip(samples.ids, work(samples), strict=True)), problems
         except Unreadable as error:
-            is_bad = samples.items == error.path
+            is_bad = samples.items.astype(str) == error.path
             problems |= dict.fromkeys(samples.ids[is_bad], error.reason)
             samples = samples[~is_bad]
     return {}, problems
@@ -119,7 +120,7 @@ def _scan(source: str, project: Path) -> Samples:
     return samples[np.array([not name.startswith(own) for name in samples.ids])]
 
 
-def _stamp(item: str | Array) -> str:
+def _stamp(item: Item) -> str:
     if not isinstance(item, str):
         return digest_of(item).hex()
     with suppress(OSError):

@@ -8,6 +8,7 @@ from osal.config import comma_separated, load_settings
 from osal.data import readers
 from osal.data.images import thumbnail_size
 from osal.errors import OsalError
+from osal.experiments.given import named
 from osal.experiments.setup import Setup, check_names, resolve
 from osal.labeling import catalogue
 from osal.labeling.importing import import_answers
@@ -24,7 +25,7 @@ SETTINGS = {"data", "encoder", "image_size", "strategy", "learner", "neck", "tra
 
 def init(
     project: str | Path,
-    data: str | Path,
+    data: Any,
     classes: str | Sequence[str],
     *,
     examples: str | Path | None = None,
@@ -39,14 +40,14 @@ def init(
     folder, names = Path(project), valid_classes(comma_separated(classes))
     if stray := [key for key in options if key.partition(".")[0] not in SETTINGS]:
         raise OsalError(f"a project has no setting {stray[0]!r}; choose from {', '.join(sorted(SETTINGS))}")
-    settings = load_settings(None, options | {"data": data}, learner="selftrain")
+    settings = load_settings(None, named(options | {"data": data}), learner="selftrain")
     check_names(settings)
     require_vacant(folder)
     samples = readers.read_all(settings.data)
     encoder = find_encoder(name := settings.encoder or ("embeddings" if samples.embedded else "dinov2"))
     if not isinstance(encoder, Frozen):
         raise OsalError(f"a project needs a pretrained encoder, and {name} learns from pixels")
-    size = settings.image_size or encoder.default_size(0 if samples.embedded else thumbnail_size(samples))
+    size = settings.image_size or encoder.default_size(0 if samples.embedded else thumbnail_size(samples.items))
     # No source size: the encoder sees the whole frame.
     setup = Setup.of(
         resolve(settings.model_copy(update={"encoder": name, "image_size": size, "source_size": 0}), samples)

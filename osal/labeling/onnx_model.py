@@ -12,7 +12,7 @@ from osal.detectors.base import Direct
 from osal.errors import OsalError
 from osal.files import replacing
 from osal.labeling.verdicts import Judge, seen_by
-from osal.models.pretrained import Embedder
+from osal.models.embedder import Embedder
 
 
 class Deployed(nn.Module):

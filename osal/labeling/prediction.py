@@ -1,29 +1,31 @@
 """`osal predict`: a class, or "unknown", for each image."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from osal.data import readers
-from osal.data.cache import BATCH
 from osal.errors import OsalError
 from osal.evaluation.scoring import Row
+from osal.experiments.given import source_of
 from osal.experiments.prediction import COLUMNS, Predictions, of_run
-from osal.files import write_csv
 from osal.labeling.intake import Intake, for_readable
 from osal.labeling.pool import ProjectPool
 from osal.labeling.project import Project
 from osal.labeling.status import inventory
 from osal.labeling.verdicts import Judge, Verdicts
+from osal.models.embedder import BATCH
 from osal.progress import track
 from osal.store import Store
+from osal.tables import write_csv
 
 SURE = 0.9
 
 
 def predict(
     folder: str | Path,
-    source: str | Path | None = None,
+    source: Any = None,
     *,
     out: str | Path | None = None,
     accept: float | None = None,
@@ -40,6 +42,7 @@ def predict(
         is_run = store.facts()["kind"] == "run"
     if (precision if is_run else accept) is not None:
         raise OsalError("--accept is for a run, and --precision for a project")
+    source = None if source is None else source_of(source)
     if is_run:
         predictions = of_run(Path(folder), source, accept, device)
     else:

@@ -103,7 +103,7 @@ class Judge:
         is_known = self.labels[rows] >= 0
         temperature = fit_temperature(logits[is_known], self.labels[rows][is_known]) if is_known.any() else 1.0
         some = sample(np.arange(len(self.labels)), 2000, generator(self.setup.settings.seed, "prior"))
-        believed = memberships(task, self.pool.atlas)[some, : task.n_classes].sum(1).clamp(1e-3, 1 - 1e-3).numpy()
+        believed = memberships(task, self.pool.atlas)[some][:, : task.n_classes].sum(1).clamp(1e-3, 1 - 1e-3).numpy()
         own = self._pool_outputs[0][some]
         weights = np.r_[np.ones(len(rows)), np.r_[believed, 1 - believed] * PRIOR_ANSWERS / len(some)]
         points, spread = np.r_[scores, own, own], own.std() + 1e-9

@@ -40,10 +40,15 @@ class ProxyClasses(Learner):
         initialise(head, task.rng)
         with_proxies = replace(task, labels=labels, n_classes=head.out_features)
         trainer = Trainer(nn.ModuleList([model, head]), with_proxies)
+
+        @trainer.descent
+        def descend(inputs: Tensor, labels: Tensor, ramp: float) -> Tensor:
+            features, known_labels = model.features(inputs), labels.where(labels < task.n_classes, -1)
+            evidential = evidential_loss(head(features), labels, ramp).mean()
+            return trainer.cross_entropy(model.classifier(features), known_labels) + evidential
+
         for step in trainer:
-            features, known_labels = model.features(step.inputs), step.labels.where(step.labels < task.n_classes, -1)
-            evidential = evidential_loss(head(features), step.labels, min(1, step.progress / 0.05)).mean()
-            trainer.descend(trainer.cross_entropy(model.classifier(features), known_labels) + evidential)
+            descend(step.inputs, step.labels, min(1.0, step.progress / 0.05))
         return head
 
 

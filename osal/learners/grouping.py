@@ -1,10 +1,11 @@
 """UDG's grouping, shared by the `udg` learner and the query filter."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from torch import Tensor
 
+from osal.blocks import Lazy
 from osal.conventions import Array, Generator
 from osal.neighbors import kmeans, whiten
 
@@ -15,11 +16,9 @@ class Groups:
     count: int
 
     @classmethod
-    def of(
-        cls, features: Tensor, count: int, rng: Generator, *, dimensions: int, iterations: int, per_centre: int | None
-    ) -> "Groups":
-        """k-means on whitened features of labelled and unlabelled images together."""
-        clustering = kmeans(whiten(features, dimensions, rng), count, rng, iterations=iterations, per_centre=per_centre)
+    def of(cls, features: Lazy, count: int, dimensions: int, rng: Generator, **options: Any) -> "Groups":
+        """`kmeans`, with these options, on whitened features of labelled and unlabelled images together."""
+        clustering = kmeans(whiten(features, dimensions, rng), count, rng, **options)
         return cls(clustering.assignment, len(clustering.centres))
 
     @property

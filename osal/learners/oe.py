@@ -31,10 +31,15 @@ class OutlierExposure(Learner):
         only_queried = self.outliers == "queried" or (self.outliers == "auto" and task.querying)
         trainer = Trainer(model, task)
         outliers = trainer.stream(task.unknown if only_queried else np.r_[task.unknown, task.unlabelled], self.ratio)
-        for step in trainer:
-            logits, outlier_logits = model(step.joined(next(outliers))).tensor_split([len(step.labels)])
+
+        @trainer.descent
+        def descend(inputs: Tensor, labels: Tensor) -> Tensor:
+            logits, outlier_logits = model(inputs).tensor_split([len(labels)])
             exposure = uniform_loss(outlier_logits).sum() / max(len(outlier_logits), 1)
-            trainer.descend(trainer.cross_entropy(logits, step.labels) + self.weight * exposure)
+            return trainer.cross_entropy(logits, labels) + self.weight * exposure
+
+        for step in trainer:
+            descend(step.joined(next(outliers)), step.labels)
 
 
 def uniform_loss(logits: Tensor) -> Tensor:

@@ -1,3 +1,5 @@
+from torch import Tensor
+
 from osal.learners.task import Learner, Task
 from osal.learners.trainer import Trainer
 from osal.models.blueprint import Blueprint
@@ -23,7 +25,12 @@ class WithOneVsAll(Learner):
 
     def train(self, model: Model, task: Task) -> None:
         trainer = Trainer(model, task)
+
+        @trainer.descent
+        def descend(inputs: Tensor, labels: Tensor) -> Tensor:
+            features = model.features(inputs)
+            one_vs_all = trainer.balanced(OneVsAll.loss(model.heads["ova"](features), labels), labels)
+            return trainer.cross_entropy(model.classifier(features), labels) + one_vs_all
+
         for step in trainer:
-            features = model.features(step.inputs)
-            one_vs_all = trainer.balanced(OneVsAll.loss(model.heads["ova"](features), step.labels), step.labels)
-            trainer.descend(trainer.cross_entropy(model.classifier(features), step.labels) + one_vs_all)
+            descend(step.inputs, step.labels)

@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from functools import partial
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -8,7 +9,7 @@ from torch.nn import functional
 
 from osal.learners.plain import Plain
 from osal.learners.task import Learner, Task
-from osal.learners.trainer import Step, Trainer, mean
+from osal.learners.trainer import Trainer, mean
 from osal.models.blueprint import Blueprint
 from osal.models.model import Model
 from osal.registry import Need
@@ -46,11 +47,12 @@ class Proser(Learner):
         first = task.training
         halved = {"epochs": math.ceil(first.epochs / 2), "min_steps": math.ceil(first.min_steps / 2)}
         trainer = Trainer(model, replace(task, training=first.model_copy(update=halved | {"lr": self.rate * first.lr})))
+        descend = trainer.descent(partial(self.loss, model, trainer))
         for step in trainer:
-            trainer.descend(self.loss(model, step, float(task.rng.beta(self.alpha, self.alpha)), trainer))
+            descend(step.inputs, step.labels, float(task.rng.beta(self.alpha, self.alpha)))
 
-    def loss(self, model: Model, step: Step, share: float, trainer: Trainer) -> Tensor:
-        (whole, to_mix), (labels, mixed_labels) = model.backbone.early(step.inputs).chunk(2), step.labels.chunk(2)
+    def loss(self, model: Model, trainer: Trainer, inputs: Tensor, labels: Tensor, share: float) -> Tensor:
+        (whole, to_mix), (labels, mixed_labels) = model.backbone.early(inputs).chunk(2), labels.chunk(2)
         mixed = share * to_mix + (1 - share) * to_mix.roll(1, 0)  # batches are shuffled, so these are random pairs
         differ = mixed_labels != mixed_labels.roll(1)
         features = model.neck(model.backbone.late(torch.cat([whole, mixed])))

@@ -4,7 +4,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from osal.atlas import REGIONS
-from osal.learners.membership import memberships
+from osal.learners.membership import known_and_class, memberships
 from osal.learners.plain import Plain
 from osal.learners.softmax import fit_softmax, known_targets
 from osal.learners.task import Task
@@ -40,16 +40,16 @@ class SelfTrain(Plain):
     @torch.no_grad()
     def train(self, model: Model, task: Task) -> None:
         assert task.atlas
-        chances = memberships(task, task.atlas).to(model.device)
-        of_known = chances[:, : task.n_classes]
-        likely = task.unlabelled[(of_known.sum(1) > LIKELY).cpu().numpy()[task.unlabelled]]
-        task.pseudo_labels.update(zip(likely.tolist(), of_known[likely].argmax(1).tolist(), strict=True))
+        chances = memberships(task, task.atlas)
+        known, predicted = known_and_class(chances, task.n_classes)
+        likely = task.unlabelled[known[task.unlabelled] > LIKELY]
+        task.pseudo_labels.update(zip(likely.tolist(), predicted[likely].tolist(), strict=True))
         rows = sample(likely, MOST_ROWS, task.rng)
-        soft = of_known[rows]
+        soft = chances[rows][:, : task.n_classes].to(model.device)
         soft *= self.weight / (soft.sum(0) + SMALL_CLASS * (len(rows) + 1) / (len(likely) + 1))
         features = model.features(task.inputs[np.r_[task.known, rows]])
         self.solve(model, features, torch.cat([known_targets(task), soft]), 30)
 
         rows = np.union1d(task.answered, sample(np.arange(len(chances)), MOST_ROWS, task.rng))
         head: Tensor = model.get_parameter("heads.regions.weight")
-        head.copy_(fit_softmax(model.features(task.inputs[rows]), chances[rows], self.penalty, 20))
+        head.copy_(fit_softmax(model.features(task.inputs[rows]), chances[rows].to(head), self.penalty, 20))

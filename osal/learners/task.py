@@ -74,7 +74,8 @@ class Task:
         return self.start(model)
 
     def tensor(self, array: Array) -> Tensor:
-        return torch.tensor(array, device=self.inputs.device, dtype=torch.float32 if array.dtype.kind == "f" else None)
+        on_host = torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else None)
+        return on_host.to(self.inputs.device, non_blocking=self.inputs.is_cuda)  # or it waits for all earlier work
 
     def start(self, model: Model) -> Model:
         """Give a new model its random weights and the pool's statistics, on the pool's device."""

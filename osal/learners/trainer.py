@@ -15,6 +15,7 @@ from osal.config import Training
 from osal.conventions import Array
 from osal.data.augment import augment
 from osal.errors import OsalError
+from osal.learners.replay import replayed
 from osal.learners.task import Task, balancing_weights
 from osal.models.model import torch_generator
 from osal.progress import track
@@ -38,7 +39,7 @@ class Step(Batch):
 
 
 class Trainer:
-    """Yields augmented labelled batches; the objective answers each with `descend(loss)`."""
+    """Yields augmented labelled batches; an objective answers each with a step of its `descent`."""
 
     def __init__(
         self, network: nn.Module, task: Task, *, balanced: bool = True, undecayed: Iterable[nn.Parameter] = ()
@@ -77,8 +78,9 @@ class Trainer:
 
     def classify(self, model: Callable[[Tensor], Tensor]) -> None:
         """The whole loop, for the plain objective."""
+        descend = self.descent(lambda inputs, labels: self.cross_entropy(model(inputs), labels))
         for step in self:
-            self.descend(self.cross_entropy(model(step.inputs), step.labels))
+            descend(step.inputs, step.labels)
 
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
         return self.balanced(functional.cross_entropy(logits, labels.clamp(min=0), reduction="none"), labels)
@@ -88,10 +90,23 @@ class Trainer:
         weights = self.class_weights[labels.clamp(min=0)] * (labels >= 0)
         return (weights * losses).sum() / weights.sum().clamp(min=1e-12)
 
-    def descend(self, loss: Tensor) -> None:
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.optimizer.step()
+    def descent(self, loss: Callable[..., Tensor]) -> Callable[..., None]:
+        """A function that takes one step down the loss of its arguments. The loss must keep `Replay`'s rules."""
+        parameters = list(self.network.parameters())
+
+        def gradients(*arguments: Tensor | float) -> list[Tensor | None]:
+            self.optimizer.zero_grad()
+            loss(*arguments).backward()
+            return [parameter.grad for parameter in parameters]
+
+        gradients_of = replayed(gradients, self.task.inputs.device)
+
+        def descend(*arguments: Tensor | float) -> None:
+            for parameter, gradient in zip(parameters, gradients_of(*arguments), strict=True):
+                parameter.grad = gradient
+            self.optimizer.step()
+
+        return descend
 
     def _optimizer(self, undecayed: set[nn.Parameter]) -> torch.optim.Optimizer:
         parameters = list(self.network.parameters())

@@ -1,12 +1,12 @@
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from osal.blocks import Lazy
 from osal.config import Share
 from osal.conventions import UNKNOWN, UNLABELLED, Array
 from osal.learners.grouping import Groups
@@ -17,8 +17,7 @@ from osal.models.model import Model
 from osal.registry import Need
 
 
-@dataclass(frozen=True, eq=False)
-class Targets:
+class Targets(NamedTuple):
     """What one epoch trains towards, with a row for each image."""
 
     labels: Tensor  # true or pseudo; negative for outliers
@@ -39,7 +38,8 @@ class Udg(Learner):
     Departures from the authors' code: outliers in groups purer than `outlier_purity` do get the weight `boost`
     (there the rule cannot fire, which is `boost=1`); group weights are averaged over occupied groups; eigenvalues
     are floored; the auxiliary head's optimiser state is reset with it; both batches share one forward pass; the last
-    epoch is kept, not the best on the test set.
+    epoch is kept, not the best on the test set; after the first epoch, k-means takes `warm_iterations` from the last
+    epoch's groups (0 starts anew each time, as there).
     """
 
     needs = frozenset({Need.HIDDEN_LAYER})
@@ -54,24 +54,31 @@ class Udg(Learner):
     auxiliary: NonNegativeFloat = 0.1
     dimensions: PositiveInt = 256
     iterations: PositiveInt = 20
+    warm_iterations: NonNegativeInt = 4
     ratio: PositiveInt = 2
 
     def train(self, model: Model, task: Task) -> None:
         group_head = nn.Linear(model.width, self._group_count(task), device=model.device)
         trainer = Trainer(nn.ModuleList([model, group_head]), task)
         others = trainer.stream(np.r_[task.unknown, task.unlabelled], self.ratio)
-        labels = task.labels
+
+        @trainer.descent
+        def descend(inputs: Tensor, *columns: Tensor) -> Tensor:
+            features, targets = model.features(inputs), Targets(*columns)
+            grouping = functional.cross_entropy(group_head(features), targets.groups, reduction="none")
+            loss = self.loss(model.classifier(features), targets.labels, targets.outlier_weights, trainer)
+            return loss + self.auxiliary * (targets.group_weights * grouping).mean()
+
+        labels, groups = task.labels, None
         for step in trainer:
             if step.starts_epoch:
-                labels, targets = self._regroup(model, task, labels)
+                outputs = model.outputs(task.inputs)
+                groups = self.regroup(outputs.features, task, groups)
+                labels, targets = self._targets(groups, outputs.logits, task, labels)
                 _reset(group_head, trainer)
             other = next(others)
-            rows, features = torch.cat([step.rows, other.rows]), model.features(step.joined(other))
-            grouping = functional.cross_entropy(group_head(features), targets.groups[rows], reduction="none")
-            trainer.descend(
-                self.loss(model.classifier(features), targets.labels[rows], targets.outlier_weights[rows], trainer)
-                + self.auxiliary * (targets.group_weights[rows] * grouping).mean()
-            )
+            rows = torch.cat([step.rows, other.rows])
+            descend(step.joined(other), *(column[rows] for column in targets))
         admitted = np.flatnonzero((task.labels == UNLABELLED) & (labels >= 0))
         task.pseudo_labels.update(zip(admitted.tolist(), labels[admitted].tolist(), strict=True))
 
@@ -94,19 +101,19 @@ class Udg(Learner):
         labels[admitted] = predicted[admitted]
         return labels
 
-    def _regroup(self, model: Model, task: Task, previous: Array) -> tuple[Array, Targets]:
-        outputs = model.outputs(task.inputs)
-        groups = Groups(np.zeros(len(previous), np.int64), 1)
-        if self.filter == "udg" or self.auxiliary:
-            count, options = self._group_count(task), self.model_dump(include={"dimensions", "iterations"})
-            groups = Groups.of(outputs.features, count, task.rng, per_centre=None, **options)
+    def regroup(self, features: Tensor, task: Task, last: Groups | None) -> Groups:
+        if self.filter != "udg" and not self.auxiliary:
+            return Groups(np.zeros(len(features), np.int64), 1)
+        start = last.assignment if last and self.warm_iterations else None
+        iterations = self.iterations if start is None else self.warm_iterations
+        count = self._group_count(task)
+        return Groups.of(Lazy.of(features), count, self.dimensions, task.rng, iterations=iterations, start=start)
+
+    def _targets(self, groups: Groups, logits: Tensor, task: Task, previous: Array) -> tuple[Array, Targets]:
         if self.filter == "udg":
             pseudo_labels, outlier_weights = self.filter_groups(groups, previous, task.n_classes)
         else:
-            pseudo_labels, outlier_weights = (
-                self.filter_confidence(outputs.logits, task.unlabelled),
-                np.ones(len(previous)),
-            )
+            pseudo_labels, outlier_weights = self.filter_confidence(logits, task.unlabelled), np.ones(len(previous))
         labels = np.where(task.labels == UNLABELLED, pseudo_labels, task.labels)
         arrays = labels, outlier_weights, groups.assignment, group_weights(groups.sizes)[groups.assignment]
         return labels, Targets(*map(task.tensor, arrays))

@@ -2,6 +2,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from osal.blocks import blocks, joined
 from osal.data.samples import Samples
 from osal.errors import OsalError
 from osal.models.encoder import Frontend, Frozen
@@ -24,4 +25,7 @@ class Given(Frontend):
     def inputs(self, samples: Samples) -> Tensor:
         if not samples.embedded:
             raise OsalError("this model takes embeddings, and the data holds images")
-        return torch.from_numpy(samples.items.astype(np.float32))
+        items = samples.items
+        if items.dtype != np.float32 or not (items.flags.writeable and items.flags.c_contiguous):
+            items = joined((samples.items[block].astype(np.float32) for block in blocks(len(items))), len(items))
+        return torch.from_numpy(items)

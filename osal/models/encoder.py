@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from osal import registry
+from osal.blocks import blocks, joined
 from osal.config import Choice, Training
 from osal.data.images import SMALL, Resizing
 from osal.data.samples import Samples
@@ -27,13 +28,10 @@ class Frontend(ABC):
     @abstractmethod
     def inputs(self, samples: Samples) -> Tensor: ...
 
-    def prepare(self, samples: Samples) -> None:  # noqa: B027
-        """Do now the part of `inputs` that other processes can share."""
-
     def pixels(self, samples: Samples) -> Tensor:
         if samples.embedded:
             raise OsalError("this encoder takes images, and the data holds embeddings")
-        return self.resizing(samples)
+        return self.resizing(samples.items)
 
     def from_pixels(self, pixels: Tensor) -> Tensor:
         """Inputs from pixels between 0 and 1, differentiably."""
@@ -89,8 +87,10 @@ class RawPixels(Frontend):
         self.resizing = resizing
 
     def inputs(self, samples: Samples) -> Tensor:
-        starts = track(range(0, len(samples), 1024), "Loading images")
-        return torch.cat([self.pixels(samples[start : start + 1024]) for start in starts])
+        parts = (self.pixels(samples[block]) for block in track(blocks(len(samples), 1024), "Loading images"))
+        return torch.from_numpy(joined((part.permute(0, 2, 3, 1).numpy() for part in parts), len(samples))).permute(
+            0, 3, 1, 2
+        )
 
 
 class Standardise(nn.Module):

@@ -29,8 +29,11 @@ class OneVsAll(nn.Linear):
     @staticmethod
     def entropies(logits: Tensor) -> Tensor:
         """The binary entropy H(r_c, 1 - r_c) of each image and class."""
-        odds = OneVsAll.log_odds(logits)
-        return functional.softplus(odds) - odds * odds.sigmoid()
+        return binary_entropy(OneVsAll.log_odds(logits))
+
+
+def binary_entropy(log_odds: Tensor) -> Tensor:
+    return functional.softplus(log_odds) - log_odds * log_odds.sigmoid()
 
 
 class Decomposed(nn.Module):

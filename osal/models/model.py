@@ -1,6 +1,8 @@
 """The network that learners train and detectors read."""
 
 import math
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from osal.conventions import Generator
-from osal.progress import track
+from osal.models.devices import batch_size, has_bfloat16, in_batches
 
 
 class Backbone(nn.Module):
@@ -24,6 +26,17 @@ class Backbone(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         features: Tensor = self.late(self.early(inputs))
         return features
+
+
+class MixedPrecision(nn.Sequential):
+    """Layers that train in bfloat16 where the device has it. They score in float32, which ODIN's small step needs."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        is_halved = self.training and has_bfloat16(input.device)
+        with torch.autocast(input.device.type, torch.bfloat16, cache_enabled=False) if is_halved else nullcontext():
+            for layer in self:
+                input = layer(input)
+        return input.float() if input.ndim == 2 else input  # maps go on to the next stage, and features to the heads
 
 
 class Centring(nn.Module):
@@ -86,14 +99,18 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def outputs(self, inputs: Tensor) -> "Outputs":
-        """One pass in evaluation mode, without augmentation."""
+        features = self.read(inputs, lambda features: features)
+        return Outputs(features, self.classifier(features))
+
+    @torch.no_grad()
+    def read(self, inputs: Tensor, reading: Callable[[Tensor], Tensor]) -> Tensor:
+        """One pass in evaluation mode, without augmentation, which keeps only what `reading` makes of the features."""
         was_training = self.training
         self.eval()
-        batches = inputs.split(256 if inputs.ndim > 2 else 2048)
-        features = torch.cat([self.features(batch.to(self.device)) for batch in track(batches, "Scoring")])
-        outputs = Outputs(features, self.classifier(features))
+        size = batch_size(256 if inputs.ndim > 2 else 2048, self.device)
+        readings = in_batches(lambda batch: reading(self.features(batch)), inputs, size, self.device)
         self.train(was_training)
-        return outputs
+        return readings
 
 
 @dataclass(frozen=True, eq=False)

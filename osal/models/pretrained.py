@@ -1,23 +1,32 @@
+"""Frozen encoders that come with their weights."""
+
 import hashlib
+import json
+from dataclasses import asdict
+from functools import partial
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from osal.conventions import Array
-from osal.data.cache import cached_embeddings
+from osal.data.cache import Cache
+from osal.data.digests import folder_digest
 from osal.data.images import Resizing
-from osal.data.samples import Samples
 from osal.errors import OsalError, first_line
-from osal.models.encoder import Frontend, Frozen
+from osal.models.embedder import Description, Embedder
+from osal.models.encoder import Frozen
 from osal.registry import Need
+
+IMAGENET = {"interpolation": "bicubic", "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+DESCRIPTIONS = Cache("encoders")
 
 
 class Pretrained(Frozen):
     """Any timm model, frozen. Give its name, `hf-hub:OWNER/NAME` or a folder as the encoder.
 
-    On a CPU with bfloat16 instructions, embedding uses them, unless `exact` is set.
+    On a CPU or GPU with bfloat16 instructions, embedding uses them, unless `exact` is set.
     """
 
     provides = frozenset({Need.PIXELS, Need.FROZEN_FEATURES})
@@ -28,8 +37,27 @@ class Pretrained(Frozen):
     def default_size(self, source_size: int) -> int:
         return 112 if source_size else 224
 
-    def open(self, size: int, source_size: int, device: torch.device) -> Frontend:
-        return Embedder(_load(self.model, size), size, source_size, device, self.exact)
+    def open(self, size: int, source_size: int, device: torch.device) -> Embedder:
+        description, load = self.describe(size), partial(self.load, size)
+        resizing = Resizing(size, source_size, description.interpolation)
+        return Embedder(load, description, resizing, device, self.exact)
+
+    def describe(self, size: int) -> Description:
+        """Remembered, since importing timm takes longer than all else that a run on cached images does first."""
+        key = self._key(size)
+        if remembered := DESCRIPTIONS.get([key]).get(key):
+            return Description(**json.loads(remembered))
+        return _described(key, _create(self.model, size))
+
+    def load(self, size: int) -> nn.Module:
+        expected, network = self.describe(size), _create(self.model, size)
+        if _described(self._key(size), network) != expected:
+            raise OsalError(f"the weights of {self.model} have changed since they were last used; try again")
+        return network
+
+    def _key(self, size: int) -> bytes:
+        name = folder_digest(Path(self.model)) if Path(self.model).is_dir() else self.model
+        return repr((name, size, metadata.version("timm"))).encode()
 
 
 class DinoV2(Pretrained):
@@ -38,35 +66,34 @@ class DinoV2(Pretrained):
     model: str = "vit_small_patch14_dinov2.lvd142m"
 
 
-class Embedder(Frontend):
-    def __init__(self, network: nn.Module, size: int, source_size: int, device: torch.device, exact: bool) -> None:
-        preprocessing: Any = network.pretrained_cfg
-        self.resizing = Resizing(size, source_size, preprocessing["interpolation"])
-        self.weights_digest = _digest(network)
-        self.recipe = repr((self.weights_digest, self.resizing, preprocessing["mean"], preprocessing["std"], exact))
-        self.is_halved = not exact and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-        self.mean, self.std = (
-            torch.tensor(preprocessing[key], device=device).view(-1, 1, 1) for key in ("mean", "std")
-        )
-        self.network = network.eval().requires_grad_(False).to(device)
-
-    def inputs(self, samples: Samples) -> Tensor:
-        return torch.from_numpy(cached_embeddings(samples, self.recipe, self._embed))
-
-    def prepare(self, samples: Samples) -> None:
-        self.inputs(samples)
-
-    def from_pixels(self, pixels: Tensor) -> Tensor:
-        embeddings: Tensor = self.network((pixels - self.mean) / self.std)
-        return embeddings
-
-    @torch.inference_mode()
-    def _embed(self, samples: Samples) -> Array:
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.is_halved):
-            return self.from_pixels(self.pixels(samples).to(self.mean.device) / 255).float().cpu().numpy()
+def description_of(network: nn.Module) -> Description:
+    digest = hashlib.sha256(repr(getattr(network, "global_pool", "")).encode())
+    for name, weights in network.state_dict().items():
+        digest.update(name.encode() + weights.contiguous().view(-1).view(torch.uint8).numpy().tobytes())
+    given: Any = getattr(network, "pretrained_cfg", IMAGENET)
+    return Description(digest.hexdigest(), given["interpolation"], list(given["mean"]), list(given["std"]))
 
 
-def _load(name: str, size: int) -> nn.Module:
+def probe(network: nn.Module, size: int) -> Tensor:
+    """Its embeddings of two fixed images, which show that it can take this size."""
+    try:
+        with torch.no_grad():
+            embeddings = network.eval()(torch.rand(2, 3, size, size, generator=torch.Generator().manual_seed(0)))
+    except Exception as error:  # whatever the network raises
+        raise OsalError(f"the encoder cannot take RGB images of {size} px: {first_line(error)}") from None
+    if not isinstance(embeddings, Tensor) or embeddings.shape[:-1] != (2,):
+        found = tuple(embeddings.shape) if isinstance(embeddings, Tensor) else type(embeddings).__name__
+        raise OsalError(f"an encoder must return one vector for each image; for two, it returned {found}")
+    return embeddings
+
+
+def _described(key: bytes, network: nn.Module) -> Description:
+    description = description_of(network)
+    DESCRIPTIONS.put({key: json.dumps(asdict(description)).encode()})
+    return description
+
+
+def _create(name: str, size: int) -> nn.Module:
     import timm
 
     is_folder = Path(name).is_dir()
@@ -75,15 +102,10 @@ def _load(name: str, size: int) -> nn.Module:
     source = f"local-dir:{name}" if is_folder else name
     try:
         try:
-            return timm.create_model(source, pretrained=True, num_classes=0, img_size=size)
+            network: nn.Module = timm.create_model(source, pretrained=True, num_classes=0, img_size=size)
         except TypeError:  # convolutional networks take any size, and have no such argument
-            return timm.create_model(source, pretrained=True, num_classes=0)
+            network = timm.create_model(source, pretrained=True, num_classes=0)
     except Exception as error:  # timm passes on whatever its hub client raises
         raise OsalError(f"cannot load the encoder {name}: {first_line(error)}") from None
-
-
-def _digest(network: nn.Module) -> str:
-    digest = hashlib.sha256(repr(getattr(network, "global_pool", "")).encode())
-    for name, weights in network.state_dict().items():
-        digest.update(name.encode() + weights.numpy().tobytes())
-    return digest.hexdigest()
+    probe(network, size)
+    return network

@@ -4,7 +4,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from osal.models.encoder import Standardise, Trainable
-from osal.models.model import Backbone
+from osal.models.model import Backbone, MixedPrecision
 
 
 class CifarResNet18(Trainable):
@@ -31,8 +31,8 @@ class CifarResNet18(Trainable):
             nn.Sequential(self.block(inputs, outputs, stride), *(self.block(outputs, outputs, 1) for _ in range(n - 1)))
             for inputs, outputs, stride, n in zip(widths, widths[1:], (1, 2, 2, 2), self.blocks, strict=False)
         ]
-        early = nn.Sequential(Standardise(), *_normalised(3, self.width, 3, 1), nn.ReLU(), *stages[:2])
-        late = nn.Sequential(*stages[2:], nn.AdaptiveAvgPool2d(1), nn.Flatten())
+        early = MixedPrecision(Standardise(), *_normalised(3, self.width, 3, 1), nn.ReLU(), *stages[:2])
+        late = MixedPrecision(*stages[2:], nn.AdaptiveAvgPool2d(1), nn.Flatten())
         return Backbone(early, late, widths[-1])
 
 
@@ -57,5 +57,13 @@ class Block(nn.Module):
         return nn.functional.relu(self.branch(maps) + self.shortcut(maps))
 
 
+class NarrowShortcut(nn.Conv2d):
+    """Strides by slicing. With AVX2, torch's gradient of a strided 1 x 1 kernel on under 8 channels corrupts memory."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return nn.functional.conv2d(input[:, :, :: self.stride[0], :: self.stride[1]], self.weight)
+
+
 def _normalised(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs)]
+    convolution = NarrowShortcut if kernel == 1 and inputs < 8 else nn.Conv2d
+    return [convolution(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs)]

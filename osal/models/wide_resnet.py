@@ -2,7 +2,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from osal.models.encoder import Standardise, Trainable
-from osal.models.model import Backbone
+from osal.models.model import Backbone, MixedPrecision
 
 BLOCKS_PER_STAGE = 4  # depth 28 = 6 x 4 + 4
 
@@ -18,8 +18,8 @@ class WideResNet(Trainable):
             nn.Sequential(Block(inputs, width, stride), *(Block(width, width, 1) for _ in range(BLOCKS_PER_STAGE - 1)))
             for inputs, width, stride in zip(widths, widths[1:], (1, 2, 2), strict=False)
         ]
-        early = nn.Sequential(Standardise(), nn.Conv2d(3, 16, 3, padding=1, bias=False), *stages[:2])
-        late = nn.Sequential(stages[2], _activation(widths[-1]), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+        early = MixedPrecision(Standardise(), nn.Conv2d(3, 16, 3, padding=1, bias=False), *stages[:2])
+        late = MixedPrecision(stages[2], _activation(widths[-1]), nn.AdaptiveAvgPool2d(1), nn.Flatten())
         return Backbone(early, late, widths[-1])
 
 

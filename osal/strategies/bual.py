@@ -61,12 +61,17 @@ class Bual(Strategy):
         model.classifier = model.heads["negative"]
         trainer, snapshots = Trainer(model, task), list[Tensor]()
         pool = trainer.stream(pool_rows)
+
+        @trainer.descent
+        def descend(inputs: Tensor, denied: Tensor) -> Tensor:
+            chances: Tensor = model(inputs).softmax(1).gather(1, denied[:, None])
+            return -(1 - chances).clamp(min=1e-5).log().mean()
+
         for index, step in enumerate(trainer, 1):
             other = next(pool)
             wrong = (step.labels + 1 + task.tensor(task.rng.integers(max(count - 1, 1), size=len(step.labels)))) % count
             targets = torch.cat([wrong, task.tensor(task.rng.integers(count, size=len(other.rows)))])
-            chances = model(step.joined(other)).softmax(1).gather(1, targets[:, None])
-            trainer.descend(-(1 - chances).clamp(min=1e-5).log().mean())
+            descend(step.joined(other), targets)
             if index * self.snapshots // trainer.steps > len(snapshots):
                 snapshots.append(model.outputs(task.inputs).logits.softmax(1))
         return torch.stack(snapshots).mean(0).cpu().double().numpy()

@@ -10,6 +10,8 @@ from osal.conventions import Array
 from osal.learners.grouping import Groups
 from osal.strategies.view import View
 
+FITTED_PER_CLUSTER = 50
+
 
 @dataclass(frozen=True, eq=False)
 class Verdicts:
@@ -33,9 +35,7 @@ class ClusterFilter(Options):
 
     def verdicts(self, view: View) -> Verdicts:
         count = self.clusters or int(np.clip(round(len(view.labels) ** 0.5), 1, 1000))
-        groups = Groups.of(
-            view.outputs.features, count, view.rng, dimensions=self.dimensions, iterations=10, per_centre=50
-        )
+        groups = Groups.of(view.lazy_features, count, self.dimensions, view.rng, per_centre=FITTED_PER_CLUSTER)
         known, unknown = groups.tally(view.task.known), groups.tally(view.task.unknown)
         needed = np.maximum(self.purity * (known + unknown), self.evidence)
         is_known = known >= needed

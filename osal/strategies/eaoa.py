@@ -3,6 +3,7 @@ import math
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy.special import logsumexp
+from torch import Tensor
 
 from osal.config import Share
 from osal.conventions import Array
@@ -71,12 +72,17 @@ class Eaoa(Strategy):
     def fit(self, task: Task, n_known: int) -> Model:
         model = task.new_model()
         trainer, weight = Trainer(model, task, balanced=False), self.margin_weight * (task.n_classes > n_known)
-        for step in trainer:
-            logits, is_known = model(step.inputs), step.labels < n_known
+
+        @trainer.descent
+        def descend(inputs: Tensor, labels: Tensor) -> Tensor:
+            logits, is_known = model(inputs), labels < n_known
             energy = -logits[:, :n_known].logsumexp(1)
             margins = mean((energy - self.known_margin).relu() ** 2, is_known)
             margins += mean((self.unknown_margin - energy).relu() ** 2, ~is_known)
-            trainer.descend(trainer.cross_entropy(logits, step.labels) + weight * margins)
+            return trainer.cross_entropy(logits, labels) + weight * margins
+
+        for step in trainer:
+            descend(step.inputs, step.labels)
         return model
 
 

@@ -55,17 +55,22 @@ class Eoal(Strategy):
         open_task = task.with_unknown_class()
         model = open_task.new_model(ova=lambda width: OneVsAll(width, task.n_classes))
         trainer, alpha = Trainer(model, open_task, balanced=False), self.alpha if len(task.unknown) else 0
+
+        @trainer.descent
+        def descend(inputs: Tensor, labels: Tensor, centres: Tensor, own: Tensor) -> Tensor:
+            features, is_unknown = model.features(inputs), labels == task.n_classes
+            ova = model.heads["ova"](features)
+            loss = trainer.cross_entropy(model.classifier(features) / self.temperature, labels)
+            loss += (1 - alpha) / 2 * mean(OneVsAll.loss(ova, labels.clamp(max=task.n_classes - 1)), ~is_unknown)
+            loss -= alpha * mean(OneVsAll.entropies(ova).mean(1), is_unknown)
+            if len(centres):
+                loss += self.pull * mean(tuplet_loss(torch.cdist(features, centres), own), is_unknown)
+            return loss
+
         for step in trainer:
             if step.starts_epoch:
                 centres, clusters = _unknown_clusters(model, task)
-            features, is_unknown = model.features(step.inputs), step.labels == task.n_classes
-            ova = model.heads["ova"](features)
-            loss = trainer.cross_entropy(model.classifier(features) / self.temperature, step.labels)
-            loss += (1 - alpha) / 2 * mean(OneVsAll.loss(ova, step.labels.clamp(max=task.n_classes - 1)), ~is_unknown)
-            loss -= alpha * mean(OneVsAll.entropies(ova).mean(1), is_unknown)
-            if len(centres):
-                loss += self.pull * mean(tuplet_loss(torch.cdist(features, centres), clusters[step.rows]), is_unknown)
-            trainer.descend(loss)
+            descend(step.inputs, step.labels, centres, clusters[step.rows])
         return model.requires_grad_(False)
 
 
@@ -78,7 +83,7 @@ def _unknown_clusters(model: Model, task: Task) -> tuple[Tensor, Tensor]:
     """The centres, and each queried unknown's cluster, by its position in the pool."""
     clusters = np.zeros(len(task.labels), np.int64)
     if not len(task.unknown):
-        return torch.empty(0), task.tensor(clusters)
+        return task.tensor(np.empty(0)), task.tensor(clusters)
     features = model.outputs(task.inputs[task.unknown]).features.cpu().numpy()
     clusters[task.unknown] = finch(features, task.n_classes, task.rng)
     centres = group_sums(features, clusters[task.unknown]) / np.bincount(clusters[task.unknown])[:, None]

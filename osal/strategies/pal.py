@@ -3,21 +3,20 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from osal.config import Share
 from osal.conventions import Array
-from osal.models.heads import OneVsAll
 from osal.strategies import Strategy, View, highest, spread
 from osal.strategies.batches import share_out, take_turns
 from osal.strategies.cluster_filter import ClusterFilter
-from osal.strategies.pal_detector import Judgement, PalDetector
+from osal.strategies.pal_detector import PalDetector
 from osal.strategies.scores import percentiles
 
 
 class Pal(Strategy, PalDetector, ClusterFilter):
     """Our adaptation of PAL: informative predicted knowns, spread out, and a few predicted unknowns.
 
-    An image scores rank(H) + weight * rank(w), where H is the one-vs-all entropy of its runner-up class and w its
-    meta-weight. Predicted classes take turns to fill a shortlist with their best, and k-means picks the batch from
-    it. `unknown_share` of the budget goes to the predicted unknowns with the lowest scores. A pure cluster overrules
-    the detector about which side an image is on.
+    An image scores rank(H) + weight * rank(w), where H is the one-vs-all entropy of its runner-up class (the mean
+    over all heads is highest for junk) and w its meta-weight. Predicted classes take turns to fill a shortlist with
+    their best, and k-means picks the batch from it. `unknown_share` of the budget goes to the predicted unknowns with
+    the lowest scores. A pure cluster overrules the detector about which side an image is on.
 
     Departures from PAL (Yang et al., NeurIPS 2023), which is `pal-paper`: the score, the spreading, the cluster
     filter, and a first round that takes the half of the pool that looks most known as its known side.
@@ -37,7 +36,7 @@ class Pal(Strategy, PalDetector, ClusterFilter):
         detector = self.fit(view.task)
         view.disclose(detector.knownness)
         judged = detector.judge(view.task.inputs)
-        scores = percentiles(_runner_up_entropy(judged, view.n_classes)) + self.weight * percentiles(judged.weights)
+        scores = percentiles(judged.runner_up_entropy) + self.weight * percentiles(judged.weights)
 
         looks_known = ~judged.is_unknown if len(view.task.unknown) else percentiles(judged.knownness) > 0.5
         settled = np.zeros_like(looks_known)
@@ -49,13 +48,8 @@ class Pal(Strategy, PalDetector, ClusterFilter):
 
         ranked = highest(scores, known_side)
         shortlist = take_turns(ranked, judged.predicted[ranked], self.shortlist * n_known)
-        knowns = spread(shortlist, view.features, n_known, view.rng)
+        features = view.lazy_features[shortlist].cpu().numpy()
+        knowns = shortlist[spread(np.arange(len(shortlist)), features, n_known, view.rng)]
         # A pure unknown cluster has nothing left to teach, so its members come last.
         unknowns = highest(-scores - settled * (2 + self.weight), unknown_side, n_unknown)
         return np.concatenate([knowns, unknowns])
-
-
-def _runner_up_entropy(judged: Judgement, n_classes: int) -> Array:
-    """High where two known classes both claim an image. The mean over all heads is highest for junk."""
-    runner_up = OneVsAll.log_odds(judged.ova_logits)[:, :n_classes].topk(min(2, n_classes)).indices[:, -1:]
-    return OneVsAll.entropies(judged.ova_logits).gather(1, runner_up)[:, 0].numpy()

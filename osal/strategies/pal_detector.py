@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -14,7 +15,7 @@ from osal.config import Options
 from osal.conventions import Array
 from osal.learners.task import Task
 from osal.learners.trainer import Trainer
-from osal.models.heads import OneVsAll
+from osal.models.heads import OneVsAll, binary_entropy
 from osal.models.model import Model, initialise
 
 Parameters = dict[str, Tensor]
@@ -79,7 +80,8 @@ class Judgement:
     predicted: Array  # the most likely known class
     is_unknown: Array  # the extra class wins
     knownness: Array
-    ova_logits: Tensor
+    runner_up_entropy: Array  # high where two known classes both claim an image
+    rejection: Array  # max_c (1 - r_c)
     weights: Array
 
 
@@ -89,20 +91,26 @@ class TrainedDetector:
     weigh: Callable[[Tensor], Tensor]
     n_classes: int
 
-    @torch.no_grad()
     def judge(self, inputs: Tensor) -> Judgement:
-        outputs = self.model.outputs(inputs)
-        ova, logits = self.model.heads["ova"](outputs.features), outputs.logits.cpu()
-        predicted = logits[:, : self.n_classes].argmax(1, keepdim=True)
-        odds = OneVsAll.log_odds(ova).cpu()
-        knownness = odds.gather(1, predicted)[:, 0] - odds[:, self.n_classes :].sum(1)
-        is_unknown = logits.argmax(1) == self.n_classes
-        weights = self.weigh(ova).cpu().double().numpy()
-        return Judgement(predicted[:, 0].numpy(), is_unknown.numpy(), knownness.numpy(), ova.cpu().double(), weights)
+        predicted, is_unknown, knownness, runner_up, least, weights = (
+            self.model.read(inputs, self._read).cpu().double().T
+        )
+        entropy, rejection = binary_entropy(runner_up), (-least).sigmoid()
+        columns = predicted.long(), is_unknown.bool(), knownness, entropy, rejection, weights
+        return Judgement(*(column.numpy() for column in columns))
 
     def knownness(self, inputs: Tensor) -> Tensor:
         """The predicted class's one-vs-all log-odds, less those of the unknown class."""
         return torch.from_numpy(self.judge(inputs).knownness)
+
+    def _read(self, features: Tensor) -> Tensor:
+        logits, ova, count = self.model.classifier(features), self.model.heads["ova"](features), self.n_classes
+        predicted, odds = logits[:, :count].argmax(1), OneVsAll.log_odds(ova)
+        knownness = odds.gather(1, predicted[:, None])[:, 0] - odds[:, count:].sum(1)
+        runner_up = odds[:, :count].topk(min(2, count)).values[:, -1]
+        return torch.stack(
+            [predicted, logits.argmax(1) == count, knownness, runner_up, odds.amin(1), self.weigh(ova)], 1
+        )
 
 
 class PalDetector(Options):
@@ -121,19 +129,25 @@ class PalDetector(Options):
         top, net = Top(model), weight_net(open_task.n_classes, self.hidden).to(model.device)
         initialise(net, task.rng)
         weigh = net if self.meta else _uniform
-        meta_optimizer = torch.optim.Adam(net.parameters(), self.meta_lr, eps=1e-12, fused=True)
+        meta_optimizer = torch.optim.Adam(
+            net.parameters(), self.meta_lr, eps=1e-12, fused=True, capturable=task.inputs.is_cuda
+        )
 
         trainer = Trainer(model, open_task, balanced=False)
         pool = trainer.stream(task.unlabelled, self.pool_ratio)
-        for index, step in enumerate(trainer):
-            encoded = model.backbone(step.joined(next(pool)))
-            ramp = math.exp(-5 * (1 - step.progress) ** 2)
-            if self.meta and index % self.meta_every == 0:
+
+        def loss(inputs: Tensor, labels: Tensor, ramp: float, *, looks_ahead: bool = False) -> Tensor:
+            encoded = model.backbone(inputs)
+            if looks_ahead:
                 meta_optimizer.zero_grad()
-                problem = Problem(encoded.detach(), step.labels, ramp)
-                problem.look_ahead(top, net, self.look_ahead_lr).backward()
+                Problem(encoded.detach(), labels, ramp).look_ahead(top, net, self.look_ahead_lr).backward()
                 meta_optimizer.step()
-            trainer.descend(Problem(encoded, step.labels, ramp).inner(top, torch.no_grad()(weigh)))
+            return Problem(encoded, labels, ramp).inner(top, torch.no_grad()(weigh))
+
+        plain_step, meta_step = trainer.descent(loss), trainer.descent(partial(loss, looks_ahead=True))
+        for index, step in enumerate(trainer):
+            descend = meta_step if self.meta and index % self.meta_every == 0 else plain_step
+            descend(step.joined(next(pool)), step.labels, math.exp(-5 * (1 - step.progress) ** 2))
         return TrainedDetector(model, weigh, task.n_classes)
 
 

@@ -1,10 +1,9 @@
 import numpy as np
-import torch
 from pydantic import NonNegativeFloat, PositiveInt
+from scipy.special import entr
 
 from osal.config import Share
 from osal.conventions import Array
-from osal.models.heads import OneVsAll
 from osal.strategies import Strategy, View, highest
 from osal.strategies.batches import share_out
 from osal.strategies.pal_detector import PalDetector
@@ -34,8 +33,7 @@ class PalPaper(Strategy, PalDetector):
         detector = self.fit(view.task)
         view.disclose(detector.knownness)
         judged = detector.judge(view.task.inputs)
-        q = (-OneVsAll.log_odds(judged.ova_logits)).sigmoid().amax(1)
-        s = (2.5 * (1 + torch.xlogy(q, q))).numpy()
+        s = 2.5 * (1 - entr(judged.rejection))
         scores = judged.weights + self.mu * np.where(judged.is_unknown, 1 - s, s)
 
         if not len(view.task.unknown):

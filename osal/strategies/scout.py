@@ -5,7 +5,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from osal.atlas import Atlas
 from osal.conventions import UNLABELLED, Array, Generator
-from osal.learners.membership import memberships
+from osal.learners.membership import known_and_class, memberships
 from osal.strategies import Strategy, View
 from osal.strategies.herding import cover, herd
 
@@ -46,10 +46,11 @@ class Scout(Strategy):
 
     def weights(self, view: View, atlas: Atlas) -> Array:
         """How much it matters to cover each image."""
-        chances = memberships(view.task, atlas)[:, : view.n_classes].double().numpy()
-        known, predicted = (chances.sum(1) + 1e-12) ** self.focus, chances.argmax(1)
-        top_two = np.sort(view.probabilities, axis=1)[:, -2:]
-        weights: Array = known * (top_two[:, 0] / top_two[:, -1] + 1e-12) ** self.doubt
+        known, predicted = known_and_class(memberships(view.task, atlas), view.n_classes)
+        known = (known + 1e-12) ** self.focus
+        logits = view.lazy_features.map(view.model.classifier)
+        top_two = logits.map(lambda block: block.topk(min(2, view.n_classes)).values).numpy().astype(np.float64)
+        weights: Array = known * (np.exp(top_two[:, -1] - top_two[:, 0]) + 1e-12) ** self.doubt
         sizes = np.bincount(predicted[view.candidates], known[view.candidates], view.n_classes)
         return weights / (sizes[predicted] + SMALL_CLASS) if self.balance else weights
 

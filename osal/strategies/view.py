@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from osal.blocks import Lazy
 from osal.conventions import Array, Generator, read_only
 from osal.learners.task import Task
 from osal.models.model import Model, Outputs
@@ -50,6 +51,13 @@ class View:
     @cached_property
     def features(self) -> Array:
         return read_only(self.outputs.features.cpu().numpy())
+
+    @property
+    def lazy_features(self) -> Lazy:
+        """For a pool too large to hold twice. A frozen encoder's are quicker to make again than to keep."""
+        if self.task.inputs.ndim > 2:
+            return Lazy.of(self.outputs.features)
+        return Lazy.of(self.task.inputs).map(self.model.features)
 
     @cached_property
     def probabilities(self) -> Array:

@@ -49,7 +49,7 @@ def reader_for(source: str) -> Reader:
         if reader.accepts(reader.locate(source)):
             return reader
     if Path(source).exists():
-        raise OsalError(f"cannot read {source}: expected a folder, an .npz file or a .txt list")
+        raise OsalError(f"cannot read {source}: expected a folder, or an .npz, .npy, .csv, .parquet or .txt file")
     raise OsalError(f"no data at {source}: expected a path, or a data set that `osal list` names")
 
 

@@ -2,7 +2,7 @@ import numpy as np
 
 from osal.conventions import Array
 from osal.data.readers import NamedReader
-from osal.data.readers.npz import from_arrays
+from osal.data.readers.arrays import from_arrays
 from osal.data.samples import Dataset
 from osal.errors import OsalError, first_line
 from osal.files import cache_folder

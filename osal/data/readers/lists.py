@@ -8,12 +8,13 @@ import numpy as np
 
 from osal.conventions import UNKNOWN, UNLABELLED, Array
 from osal.data.readers import Reader
+from osal.data.readers.arrays import MOST_CLASSES
 from osal.data.samples import Dataset, Samples
 from osal.errors import OsalError
+from osal.files import read_text
 
 LINE = re.compile(r"(?P<path>.+?)\s+(?P<labels>\{.*\}|-?\d+)")
 IMAGE_FOLDERS = ("images", "images_classic", "images_largescale")
-MAX_CLASSES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +63,7 @@ class ImageList(Reader):
 
 def read_list(path: Path) -> Listed:
     """Read a list whole, or name the first line that is wrong."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeError:
-        raise OsalError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    lines = {number: line.strip() for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    lines = {number: line.strip() for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
     if not lines:
         raise OsalError(f"{path} lists no images")
     entries: dict[str, tuple[int, int, int]] = {}
@@ -93,7 +90,7 @@ def _parse(line: str) -> tuple[str, int, int]:
         raise ValueError
     given = ast.literal_eval(match["labels"]) if match["labels"].startswith("{") else {"label": int(match["labels"])}
     labels = {key: given[key] for key in ("label", "sc_label") if key in given}
-    if not labels or not all(type(label) is int and UNKNOWN <= label < MAX_CLASSES for label in labels.values()):
+    if not labels or not all(type(label) is int and UNKNOWN <= label < MOST_CLASSES for label in labels.values()):
         raise ValueError
     return match["path"].replace("\\", "/"), labels.get("label", UNKNOWN), labels.get("sc_label", UNLABELLED)
 

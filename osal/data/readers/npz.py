@@ -1,82 +1,101 @@
+import re
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from osal.conventions import UNKNOWN, UNLABELLED, Array
+from osal.blocks import LARGEST_IN_MEMORY
+from osal.conventions import UNLABELLED, Array
 from osal.data.readers import Reader
+from osal.data.readers.arrays import from_arrays, items_in
+from osal.data.readers.named import from_names, typed
 from osal.data.samples import Dataset, Samples
-from osal.errors import OsalError, first_line
+from osal.errors import OsalError, naming
+from osal.files import cache_folder, read_text
+from osal.tables import LABEL_COLUMNS, SUFFIXES, read_table
+
+DAMAGE = ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error
+WANTED = re.compile(r"((train|test)_(images|embeddings|labels)|classes)\.npy")
+PICKLED = "it holds Python objects, such as rows of unequal length, which only a pickle can store; save plain arrays"
 
 
 class Npz(Reader):
-    """An .npz file of images or embeddings.
+    """An .npz file of images or embeddings, such as MedMNIST's.
 
     It holds `train_images` or `train_embeddings`, and optionally `train_labels`, the same for `test_`, and `classes`.
     """
 
     def accepts(self, source: str) -> bool:
-        return Path(source).suffix.lower() == ".npz" and Path(source).is_file()
+        return source.lower().endswith(".npz") and Path(source).is_file()
 
     def read(self, source: str) -> Dataset:
-        try:
-            with Path(source).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-                return from_arrays(arrays)
-        except (OsalError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise OsalError(f"{source}: {first_line(error)}") from None
+        with naming(source, *DAMAGE), zipfile.ZipFile(source) as archive:
+            return from_arrays({Path(each.filename).stem: _member(archive, each) for each in archive.infolist()})
 
 
-def from_arrays(arrays: Mapping[str, Array]) -> Dataset:
-    """A data set from arrays named as in an .npz file. Label -1 is unknown."""
-    content = next((name for name in ("embeddings", "images") if f"train_{name}" in arrays), None)
-    if content is None:
-        raise OsalError(f"expected train_images or train_embeddings, found {', '.join(arrays) or 'nothing'}")
-    if "test_labels" in arrays and f"test_{content}" not in arrays:
-        raise OsalError(f"test_labels has no test_{content} to go with it")
-    parts = [_part(arrays, split, content) for split in ("train", "test") if f"{split}_{content}" in arrays]
-    highest = max(part.labels.max(initial=-1) for part in parts)
-    names = arrays["classes"].astype(str).tolist() if "classes" in arrays else range(highest + 1)
-    classes = [str(name) for name in names]
-    if highest >= len(classes):
-        raise OsalError(f"a label is {highest}, but classes has only {len(classes)} names")
-    if len(set(classes)) < len(classes):
-        raise OsalError("classes holds a name twice")
-    return Dataset(parts[0], parts[1] if len(parts) > 1 else None, classes)
+class Npy(Reader):
+    """An .npy file of embeddings or images, with a label for each row in a file beside it.
+
+    For NAME.npy that is NAME_labels or labels, as .txt (one on each line), .npy, or .csv (`label`, and optionally `id`
+    and `split`). X_embeddings.npy also finds X_labels.
+    """
+
+    def accepts(self, source: str) -> bool:
+        return source.lower().endswith(".npy") and Path(source).is_file()
+
+    def read_all(self, source: str) -> Samples:
+        return self._read(Path(source))[0]
+
+    def read(self, source: str) -> Dataset:
+        return from_names(*self._read(Path(source)))
+
+    def _read(self, path: Path) -> tuple[Samples, list[str], list[str]]:
+        with naming(path, *DAMAGE):
+            items = items_in(_mapped(path), "the array")
+        samples, blanks = Samples.from_rows(items, np.full(len(items), UNLABELLED)), [""] * len(items)
+        stems = f"{path.stem}_labels", re.sub("embeddings|features|images", "labels", path.stem), "labels"
+        beside = (path.with_name(stem + suffix) for stem in stems for suffix in (*SUFFIXES, ".txt", ".npy"))
+        if not (file := next((each for each in beside if each != path and each.is_file()), None)):
+            return samples, blanks, blanks
+        with naming(file, *DAMAGE):
+            names, ids, splits = _labels(file)
+            if len(names) != len(items):
+                raise OsalError(f"it has {len(names):,} labels, and {path.name} has {len(items):,} rows")
+            if any(ids) and len(set(ids) - {""}) < len(ids):
+                raise OsalError("each row needs an id of its own")
+            named = Samples(np.array(ids, object), items, samples.labels) if any(ids) else samples
+            return named, typed(names), splits or blanks
 
 
-def _part(arrays: Mapping[str, Array], split: str, content: str) -> Samples:
-    name = f"{split}_{content}"
-    items = (_embeddings if content == "embeddings" else _images)(arrays[name], name)
-    if f"{split}_labels" not in arrays:
-        return Samples.from_rows(items, np.full(len(items), UNLABELLED))
-    labels = arrays[f"{split}_labels"].reshape(-1)
-    if len(labels) != len(items):
-        raise OsalError(f"{name} has {len(items)} rows, but {split}_labels has {len(labels)} values")
-    if labels.dtype.kind not in "iuf" or (labels != labels.round()).any() or labels.min(initial=0) < UNKNOWN:
-        raise OsalError(f"{split}_labels must hold positions in classes, or -1 for unknown")
-    return Samples.from_rows(items, labels)
+def _labels(file: Path) -> tuple[list[str], list[str], list[str]]:
+    """The classes' names, and the ids and splits if there are any."""
+    if file.suffix == ".txt":
+        return [line.strip() for line in read_text(file).split("\n") if line.strip()], [], []
+    if file.suffix == ".npy":
+        return (
+            [f"{each:.0f}" if isinstance(each, float) else str(each) for each in _mapped(file).ravel().tolist()],
+            [],
+            [],
+        )
+    table = read_table(file, LABEL_COLUMNS)
+    return table.column(LABEL_COLUMNS), table.column(["id"]), table.column(["split"])
 
 
-def _embeddings(array: Array, name: str) -> Array:
-    if array.ndim != 2 or array.dtype.kind not in "iuf":
-        raise OsalError(f"{name} must be an N x D array of numbers, not {array.dtype} of shape {array.shape}")
-    if len(broken := np.flatnonzero(~np.isfinite(array).all(axis=1))):
-        raise OsalError(f"row {broken[0]} of {name} is not finite")
-    return array
+def _mapped(path: str | Path) -> Array:
+    try:
+        return np.asarray(np.lib.format.open_memmap(path, "c"))
+    except ValueError as error:
+        raise OsalError(PICKLED) if "Python objects" in str(error) else error from None
 
 
-def _images(array: Array, name: str) -> Array:
-    if array.ndim == 4 and array.shape[3] not in (1, 3) and array.shape[1] in (1, 3):
-        array = array.transpose(0, 2, 3, 1)
-    if array.ndim == 4 and array.shape[3] == 1:
-        array = array[..., 0]
-    if array.ndim != 3 and array.shape[3:] != (3,):
-        raise OsalError(f"{name} must be grey (N x H x W) or RGB (N x H x W x 3), not of shape {array.shape}")
-    if array.dtype == np.uint8:
-        return array
-    if array.dtype.kind not in "iuf" or not ((array >= 0) & (array <= 255)).all():
-        raise OsalError(f"{name} must hold values from 0 to 255, or from 0 to 1")
-    scaled: Array = array * 255.0 if array.max(initial=0) <= 1 else array
-    return scaled.round().astype(np.uint8)
+def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    if not WANTED.fullmatch(member.filename):
+        return np.empty(0)
+    if member.file_size <= LARGEST_IN_MEMORY:
+        with archive.open(member) as file, naming(member.filename, ValueError):
+            return np.lib.format.read_array(file)
+    # NumPy cannot map an array inside an archive. The map outlives the file's name.
+    with tempfile.TemporaryDirectory(dir=cache_folder("scratch"), ignore_cleanup_errors=True) as folder:
+        return _mapped(archive.extract(member, folder))

@@ -5,12 +5,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from osal.errors import OsalError
+from osal.files import LARGEST_TEXT, read_bytes, require_within
 from osal.labeling.exchange.entry import Entry
 
 
 def entries(path: Path) -> list[Entry]:
-    with (zipfile.Path(path, "annotations.xml") if path.suffix.lower() == ".zip" else path).open("rb") as file:
-        root = ElementTree.parse(file).getroot()
+    root = ElementTree.fromstring(_unzipped(path) if path.suffix.lower() == ".zip" else read_bytes(path))
     if root.tag != "annotations" or root.find("image") is None:
         raise OsalError('expected an export in the format "CVAT for images 1.1"')
     return [
@@ -18,3 +18,10 @@ def entries(path: Path) -> list[Entry]:
         for image in root.iterfind("image")
         for tag in image.iterfind("tag")
     ]
+
+
+def _unzipped(path: Path) -> bytes:
+    with zipfile.ZipFile(path) as archive:
+        member = archive.getinfo("annotations.xml")
+        require_within(member.file_size, LARGEST_TEXT, member.filename)
+        return archive.read(member)

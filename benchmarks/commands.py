@@ -1,0 +1,88 @@
+"""Each command and its Python call, on a small and a large pool of made-up embeddings; and a start on cached images.
+
+python benchmarks/commands.py each SCRATCH_FOLDER
+python benchmarks/commands.py cached IMAGE_FOLDER [FLAGS OF OSAL RUN]
+"""
+
+import csv
+import os
+import subprocess
+import sys
+import time
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from tables import heading, row
+from timing import command, made_up_pool, timed
+
+import osal
+
+SIZES = 2000, 100_000
+
+
+def steps(data):
+    """Each command's name, arguments and options."""
+    truth = np.load(data)["train_labels"]
+
+    def answer(name, ids):
+        lines = (f"{row},{'abcd'[truth[row]] if truth[row] < 4 else 'unknown'}\n" for row in ids)
+        Path(name).write_text("id,label\n" + "".join(lines))
+        return name
+
+    yield "run", [], {"data": data, "out": "run"}
+    yield "train", [], {"data": data, "known": 10, "out": "trained"}
+    yield "resume", ["run"], {}
+    yield "evaluate", ["run"], {"detectors": "msp,energy,mahalanobis"}
+    yield "compare", [], {"data": data, "seeds": 2, "rounds": 2, "out": "compared"}
+    yield "report", ["compared"], {"out": "report"}
+    yield "check", ["scout"], {}
+    yield "init", ["project"], {"data": data, "classes": "a,b,c,d"}
+    yield "embed", ["project"], {}
+    yield "import", ["project", answer("first.csv", range(200))], {}
+    yield "query", ["project"], {"out": "batch.csv"}
+    with Path("batch.csv").open() as file:
+        osal.import_answers("project", answer("second.csv", [int(each["id"]) for each in csv.DictReader(file)]))
+    yield "status", ["project"], {}
+    yield "predict", ["project"], {"out": "labels.csv"}
+    yield "export", ["project"], {}
+    yield "edit", ["project"], {"add": "e"}
+
+
+def as_command(name, arguments, options):
+    return command(name, *arguments, *(part for key, value in options.items() for part in (f"--{key}", value)))[0]
+
+
+def as_call(name, arguments, options):
+    return timed(getattr(osal, name.replace("import", "import_answers")), *arguments, **options)[0]
+
+
+def each(folder):
+    seconds = {}
+    for size in SIZES:
+        data = made_up_pool(Path(folder).absolute(), size, 20)
+        for way in (as_command, as_call):
+            with TemporaryDirectory() as scratch, chdir(scratch):
+                os.environ["OSAL_CACHE"] = "cache"
+                for name, *given in steps(data):
+                    seconds.setdefault(name, []).append(f"{way(name, *given):.1f}")
+    heading("Command", *(f"{size:,}: {way}" for size in SIZES for way in ("command", "call")))
+    for name, cells in seconds.items():
+        row(name, *cells)
+
+
+def cached(folder, *flags):
+    heading("Until the run is announced, s", "Until round 0 is measured")
+    for _ in range(3):
+        with TemporaryDirectory() as out:
+            started, times = time.perf_counter(), []
+            arguments = sys.executable, "-m", "osal", "run", "--data", folder, *flags, "--rounds", "1", "--out", out
+            with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+                for line in process.stdout:
+                    times += [f"{time.perf_counter() - started:.1f}"] * line.startswith(("Run ", "Round "))
+        row(*times)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

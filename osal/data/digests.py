@@ -1,0 +1,52 @@
+"""A hash of an image's content, which follows it when it is renamed."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from osal.blocks import blocks
+from osal.conventions import Array
+from osal.data.cache import Cache
+from osal.data.images import Item, Packed, open_file
+from osal.progress import track
+
+SETTLED = 2 * 10**9  # ns; some file systems' clocks are this coarse, so a newer file could change unseen
+
+
+def digest_of(item: Item) -> bytes:
+    if isinstance(item, str | Packed):
+        with open_file(item) as file:
+            return hashlib.file_digest(file, "sha256").digest()[:16]
+    return hashlib.sha256(repr(item.shape).encode() + item.tobytes()).digest()[:16]
+
+
+def digests_of(items: Array) -> Iterator[bytes]:
+    """A file is read only if it has changed since it was last hashed."""
+    cache = Cache("digests")
+    for block in track(blocks(len(items), 2048), "Reading images"):
+        stamps = [_stamp(item) if isinstance(item, str) else b"" for item in items[block]]
+        known = cache.get(stamps) if any(stamps) else {}
+        digests = [known.get(stamp) or digest_of(item) for stamp, item in zip(stamps, items[block], strict=True)]
+        if new := {stamp: each for stamp, each in zip(stamps, digests, strict=True) if stamp and stamp not in known}:
+            cache.put(new)
+        yield from digests
+
+
+def folder_digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        with path.open("rb") as file:
+            digest.update(os.fsencode(path.relative_to(folder)) + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:32]
+
+
+def _stamp(path: str) -> bytes:
+    """Empty if it cannot be trusted. A program can set back a file's time of modification, but not that of change."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (several times faster than Path on long lists)
+    except (OSError, ValueError):
+        return b""
+    facts = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return b"%d %d %d %d " % facts + os.fsencode(path) if time.time_ns() - max(facts[2:]) > SETTLED else b""

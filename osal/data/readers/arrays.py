@@ -1,0 +1,77 @@
+"""Data sets from arrays, wherever they were stored."""
+
+from collections.abc import Mapping, Sequence, Sized
+
+import numpy as np
+
+from osal.blocks import blocks
+from osal.conventions import UNKNOWN, UNLABELLED, Array
+from osal.data.images import as_bytes
+from osal.data.samples import Dataset, Samples
+from osal.errors import OsalError, naming
+
+MOST_CLASSES = 100_000
+
+
+def from_arrays(arrays: Mapping[str, Array]) -> Dataset:
+    """A data set from arrays named as in an .npz file. Label -1 is unknown."""
+    content = next((name for name in ("embeddings", "images") if f"train_{name}" in arrays), None)
+    if content is None:
+        raise OsalError(f"expected train_images or train_embeddings, found {', '.join(arrays) or 'nothing'}")
+    if "test_labels" in arrays and f"test_{content}" not in arrays:
+        raise OsalError(f"test_labels has no test_{content} to go with it")
+    parts = [_part(arrays, split, content) for split in ("train", "test") if f"{split}_{content}" in arrays]
+    highest = max(part.labels.max(initial=-1) for part in parts)
+    names = arrays["classes"].astype(str).tolist() if "classes" in arrays else range(highest + 1)
+    classes = [str(name) for name in names]
+    if highest >= len(classes):
+        raise OsalError(f"a label is {highest}, but classes has only {len(classes)} names")
+    if len(set(classes)) < len(classes):
+        raise OsalError("classes holds a name twice")
+    return Dataset(parts[0], parts[1] if len(parts) > 1 else None, classes)
+
+
+def _part(arrays: Mapping[str, Array], split: str, content: str) -> Samples:
+    name = f"{split}_{content}"
+    items = (embeddings_in if content == "embeddings" else images_in)(arrays[name], name)
+    if f"{split}_labels" not in arrays:
+        return Samples.from_rows(items, np.full(len(items), UNLABELLED))
+    labels = arrays[f"{split}_labels"]
+    if labels.size != len(items):
+        raise OsalError(f"{name} has {len(items)} rows, each with one label, but {split}_labels is {labels.shape}")
+    if labels.dtype.kind not in "iuf" or not np.isin(labels, np.arange(UNKNOWN, MOST_CLASSES)).all():
+        raise OsalError(f"{split}_labels must hold positions in classes, or -1 for unknown")
+    return Samples.from_rows(items, labels.reshape(-1))
+
+
+def stacked(vectors: Sequence[Sized | None]) -> Array:
+    """Embeddings that came one by one."""
+    widths = np.array([0 if vector is None else len(vector) for vector in vectors], np.int64)
+    usual = np.bincount(widths, minlength=1).argmax()
+    if len(ragged := np.flatnonzero(widths != usual)):
+        raise OsalError(f"row {ragged[0]} of the embeddings has {widths[ragged[0]]} values, where most have {usual}")
+    return np.array(vectors, np.float32)
+
+
+def embeddings_in(array: Array, name: str) -> Array:
+    if array.ndim != 2 or not array.shape[1] or array.dtype.kind not in "iuf":
+        raise OsalError(f"{name} must be an N x D array of numbers, not {array.dtype} of shape {array.shape}")
+    for block in blocks(len(array)):
+        if len(broken := np.flatnonzero(~(np.abs(array[block]) < np.float32(1e15)).all(axis=1))):
+            raise OsalError(f"row {block.start + broken[0]} of {name} is not finite, or too large to square")
+    return array
+
+
+def images_in(array: Array, name: str) -> Array:
+    if array.ndim == 4 and array.shape[3] not in (1, 3) and array.shape[1] in (1, 3):
+        array = array.transpose(0, 2, 3, 1)
+    if array.ndim == 4 and array.shape[3] == 1:
+        array = array[..., 0]
+    if (array.ndim != 3 and array.shape[3:] != (3,)) or 0 in array.shape[1:]:
+        raise OsalError(f"{name} must be grey (N x H x W) or RGB (N x H x W x 3), not of shape {array.shape}")
+    with naming(name, ValueError):
+        return as_bytes(array)
+
+
+def items_in(array: Array, name: str) -> Array:
+    return embeddings_in(array, name) if array.ndim <= 2 else images_in(array, name)

@@ -1,0 +1,53 @@
+"""Where a network runs, in what precision, and on how many images at once."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from osal.blocks import blocks, joined_tensor
+from osal.errors import OsalError, first_line
+from osal.progress import track
+
+GPU_BATCHES = 8  # a GPU takes so many of a CPU's batches at once
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=name).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise OsalError(f"cannot use the device {name!r}: {first_line(error)[:160]}") from None
+    return torch.device(name)
+
+
+@cache
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def batch_size(on_cpu: int, device: torch.device) -> int:
+    return on_cpu * (GPU_BATCHES if device.type == "cuda" else 1)
+
+
+def in_batches(function: Callable[[Tensor], Tensor], inputs: Tensor, size: int, device: torch.device) -> Tensor:
+    """The function of all inputs, on the device. Batches are halved for as long as it runs out of memory."""
+
+    def results() -> Iterator[Tensor]:
+        fitting = size
+        for block in track(blocks(len(inputs), size), "Scoring"):
+            while True:
+                try:
+                    parts = [function(batch.to(device)) for batch in inputs[block].split(fitting)]
+                    break
+                except torch.OutOfMemoryError:
+                    if not (fitting := fitting // 2):
+                        raise
+            yield from parts
+
+    return joined_tensor(results(), len(inputs), device)

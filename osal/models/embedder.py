@@ -1,0 +1,83 @@
+"""A frozen network in use. Embeddings are cached by image content, and the network is loaded only if one is missing."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from osal.blocks import blocks, joined
+from osal.conventions import Array
+from osal.data.cache import Cache
+from osal.data.images import Resizing
+from osal.data.samples import Samples
+from osal.errors import OsalError
+from osal.models.devices import batch_size, has_bfloat16, in_batches
+from osal.models.encoder import Frontend
+from osal.progress import track
+
+BATCH = 32
+STEP = 8 * BATCH
+
+
+@dataclass(frozen=True)
+class Description:
+    """What embeddings depend on, besides the images and their size."""
+
+    weights_digest: str
+    interpolation: str
+    mean: list[float]
+    std: list[float]
+
+
+class Embedder(Frontend):
+    def __init__(
+        self,
+        load: Callable[[], nn.Module],
+        description: Description,
+        resizing: Resizing,
+        device: torch.device,
+        exact: bool,
+    ) -> None:
+        self._load, self.resizing, self.device = load, resizing, device
+        self.weights_digest, self.is_halved = description.weights_digest, not exact and has_bfloat16(device)
+        self.mean, self.std = torch.tensor([description.mean, description.std], device=device)[..., None, None]
+        self.cache = Cache(hashlib.sha256(repr((description, resizing, exact)).encode()).hexdigest()[:32])
+
+    @cached_property
+    def network(self) -> nn.Module:
+        return self._load().eval().requires_grad_(False).to(self.device)
+
+    def inputs(self, samples: Samples) -> Tensor:
+        return torch.from_numpy(joined(self._steps(samples), len(samples)))
+
+    def from_pixels(self, pixels: Tensor) -> Tensor:
+        embeddings: Tensor = self.network((pixels - self.mean) / self.std)
+        return embeddings
+
+    def _steps(self, samples: Samples) -> Iterator[Array]:
+        """Each batch is kept as it is done, so an interrupted pass goes on where it stopped."""
+        for step in track(blocks(len(samples), STEP), f"Embedding {len(samples):,} images"):
+            digests, some = samples.digests[step], samples[step]
+            vectors = self.cache.get(digests)
+            missing = list({digest: row for row, digest in enumerate(digests) if digest not in vectors}.values())
+            for batch in blocks(len(missing), batch_size(BATCH, self.device)) if missing else ():
+                embedded = self._embed(some[np.array(missing[batch])])
+                fresh = {digests[row]: vector.tobytes() for row, vector in zip(missing[batch], embedded, strict=True)}
+                self.cache.put(fresh)
+                vectors |= fresh
+            yield np.frombuffer(b"".join(vectors[digest] for digest in digests), "<f4").reshape(len(digests), -1)
+
+    def _embed(self, samples: Samples) -> Array:
+        def forward(pixels: Tensor) -> Tensor:
+            return self.from_pixels(pixels / 255).float()
+
+        _ = self.network  # loaded outside autocast
+        with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.is_halved):
+            embeddings = in_batches(forward, self.pixels(samples), len(samples), self.device).cpu().numpy()
+        if len(broken := samples.ids[~np.isfinite(embeddings).all(1)]):
+            raise OsalError(f"the encoder's embedding of {broken[0]} is not finite")
+        return embeddings.astype("<f4")
