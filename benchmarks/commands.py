@@ -20,11 +20,13 @@ from timing import command, made_up_pool, timed
 import osal
 
 SIZES = 2000, 100_000
+PARTS = ("", "train_labels"), ("test/", "test_labels")
 
 
 def steps(data):
     """Each command's name, arguments and options."""
-    truth = np.load(data)["train_labels"]
+    with np.load(data) as arrays:
+        truth = {f"{prefix}{row}": label for prefix, key in PARTS for row, label in enumerate(arrays[key])}
 
     def answer(name, ids):
         lines = (f"{row},{'abcd'[truth[row]] if truth[row] < 4 else 'unknown'}\n" for row in ids)
@@ -40,10 +42,11 @@ def steps(data):
     yield "check", ["scout"], {}
     yield "init", ["project"], {"data": data, "classes": "a,b,c,d"}
     yield "embed", ["project"], {}
-    yield "import", ["project", answer("first.csv", range(200))], {}
+    yield "import", ["project", answer("first.csv", map(str, range(200)))], {}
     yield "query", ["project"], {"out": "batch.csv"}
     with Path("batch.csv").open() as file:
-        osal.import_answers("project", answer("second.csv", [int(each["id"]) for each in csv.DictReader(file)]))
+        osal.import_answers("project", answer("second.csv", [each["id"] for each in csv.DictReader(file)]))
+    yield "query", ["project"], {"out": "next.csv"}
     yield "status", ["project"], {}
     yield "predict", ["project"], {"out": "labels.csv"}
     yield "export", ["project"], {}
@@ -65,10 +68,10 @@ def each(folder):
         for way in (as_command, as_call):
             with TemporaryDirectory() as scratch, chdir(scratch):
                 os.environ["OSAL_CACHE"] = "cache"
-                for name, *given in steps(data):
-                    seconds.setdefault(name, []).append(f"{way(name, *given):.1f}")
+                for number, (name, *given) in enumerate(steps(data)):
+                    seconds.setdefault((number, name), []).append(f"{way(name, *given):.1f}")
     heading("Command", *(f"{size:,}: {way}" for size in SIZES for way in ("command", "call")))
-    for name, cells in seconds.items():
+    for (_, name), cells in seconds.items():
         row(name, *cells)
 
 

@@ -37,6 +37,7 @@ def trained(learner):
     name, _, neck = learner.partition("+")
     data = LISTS / f"train_{LISTS.name.removeprefix('benchmark_')}.txt"
     options = {"learner": name, "neck": 256 if neck else None, "encoder": ENCODER}
+    options |= {"learner.warm_iterations": 0} if name.startswith("udg") else {}
     return osal.train(data=data, unlabeled=LISTS / "train_tin.txt", out=folder, **options)
 
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 from pytorch_ood import detector as peers
-from pytorch_ood.utils import OODMetrics
+from pytorch_ood.metrics import OODMetrics
 from tables import heading, percent, row
 from timing import command, timed
 from torch import nn
@@ -31,7 +31,7 @@ def counterparts(model):
         "mahalanobis-relative": lambda: peers.RMD(body),
         "vim": lambda: peers.ViM(body, model.width // 2, head.weight, head.bias),
         "react": lambda: peers.ReAct(maps, on_maps),
-        "ash-s": lambda: peers.ASH(maps, on_maps, "ash-s"),
+        "ash-s": lambda: peers.ASH(maps, on_maps, "ash-s", 0.9),
         "dice": lambda: peers.DICE(body, head.weight, head.bias, 0.9),
     }
 

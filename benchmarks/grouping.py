@@ -11,7 +11,6 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mode
 
-import faiss
 import numpy as np
 import torch
 from tables import heading, row
@@ -25,31 +24,34 @@ from osal.learners.task import Task
 from osal.learners.udg import Udg
 from osal.models.blueprint import Blueprint
 from osal.models.encoder import find_encoder
+from osal.neighbors import load_faiss
 
-CLUSTERS, EPOCHS = 1000, 5
+CLUSTERS, EPOCHS, SEEDS = 1000, 3, 5
+measured = []
 
 
-def direct(features):
+def direct(features, seed):
+    faiss = load_faiss()  # with the same fast kernels
     whitening = faiss.PCAMatrix(features.shape[1], 256, -0.5)
     whitening.train(features)
     points = whitening.apply(features)
     faiss.normalize_L2(points)
-    kmeans = faiss.Kmeans(256, CLUSTERS, niter=20, max_points_per_centroid=10**7)
+    kmeans = faiss.Kmeans(256, CLUSTERS, niter=20, seed=seed, max_points_per_centroid=10**7)
     kmeans.train(points)
     return Groups(kmeans.assign(points)[1], CLUSTERS)
 
 
 class SideBySide(Udg):
     def regroup(self, features, task, last):
-        cells, found = [], []
-        for group in (lambda: Udg.regroup(self, features, task, last), lambda: direct(features.numpy())):
+        found, seed = [], int(task.rng.integers(2**31))
+        for group in (lambda: Udg.regroup(self, features, task, last), lambda: direct(features.numpy(), seed)):
             seconds, groups = timed(group)
             filtering, (labels, _) = timed(self.filter_groups, groups, task.labels, task.n_classes)
             admitted = labels[task.unlabelled]
             right = (admitted == TRUTH)[admitted >= 0]
-            cells += [f"{seconds + filtering:.1f}", f"{right.sum()} of {len(right)}"]
+            agreeing = np.max([groups.tally(task.labels == label) for label in range(task.n_classes)], 0).sum()
+            measured.append((seconds + filtering, len(right), right.sum(), 100 * agreeing / len(task.known)))
             found.append(groups)
-        row(*cells)
         return found[0]
 
 
@@ -68,5 +70,11 @@ if __name__ == "__main__":
     inputs = torch.cat([encoder.open(64, side, torch.device("cpu")).inputs(samples) for samples, side in sized])
     labels = np.r_[cifar.labels, np.full(len(tiny.train), UNLABELLED)]
     training = Training(epochs=EPOCHS).over(encoder.training)
-    heading("osal, s", "Right of those admitted", "faiss, s", "Right of those admitted")
-    SideBySide(clusters=CLUSTERS).fit(Task(inputs, labels, 10, Blueprint(encoder, 512, 512), training, generator(0)))
+    for seed in range(SEEDS):
+        task = Task(inputs, labels, 10, Blueprint(encoder, 512, 512), training, generator(seed))
+        SideBySide(clusters=CLUSTERS).fit(task)
+    heading("Epoch", "Way", "Seconds", "Admitted", "Right", "Labels that agree with their group, %")
+    by_seed = np.reshape(measured, (SEEDS, EPOCHS, 2, -1))
+    for epoch, way in np.ndindex(EPOCHS, 2):
+        cells = (f"{each.mean():.1f} ± {each.std(ddof=1):.1f}" for each in by_seed[:, epoch, way].T)
+        row(epoch + 1, ("osal", "faiss")[way], *cells)

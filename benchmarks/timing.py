@@ -19,10 +19,6 @@ def timed(work, *arguments, **options):
     return time.perf_counter() - started, result
 
 
-def fastest(work, repeats=3):
-    return min(timed(work)[0] for _ in range(repeats))
-
-
 def command(*arguments):
     """The seconds and the peak gigabytes, mapped files included, of a command in a process of its own."""
     started = time.perf_counter()
@@ -44,7 +40,7 @@ def made_up_pool(folder, images, classes=100, width=384):
     if not path.exists():
         rng, arrays = np.random.default_rng(0), {}
         centres = (0.3 * rng.normal(size=(classes, 1, width)) + 0.3 * rng.normal(size=(classes, 5, width))).astype("f4")
-        for split, count in (("train", images), ("test", 10_000)):
+        for split, count in (("train", images), ("test", min(images // 5, 10_000))):
             labels, points = rng.integers(classes, size=count), rng.standard_normal((count, width), "f4")
             points += centres[labels, rng.integers(5, size=count)]
             arrays |= {f"{split}_embeddings": points, f"{split}_labels": labels}

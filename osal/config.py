@@ -140,8 +140,19 @@ class Settings(Options):
         return yaml.safe_dump(self.model_dump(exclude_none=True), sort_keys=False, allow_unicode=True)
 
 
-def read_config(path: str | Path | None) -> dict[str, Any]:
-    values = json.loads(json.dumps(read_yaml(Path(path)))) if path else {}  # as plain strings, without their lines
+def named_configs() -> dict[str, Path]:
+    """The papers' protocols."""
+    return {path.stem: path for path in sorted(Path(__file__).with_name("configs").glob("*.yaml"))}
+
+
+def read_config(config: str | Path | None) -> dict[str, Any]:
+    """A YAML file, or a named config."""
+    if not config:
+        return {}
+    path = Path(config) if Path(config).is_file() else named_configs().get(str(config), Path(config))
+    if not path.exists():
+        raise not_among("file or config", str(config), named_configs())
+    values = json.loads(json.dumps(read_yaml(path)))  # as plain strings, without their lines
     return {key.replace("-", "_"): value for key, value in values.items()}
 
 

@@ -1,6 +1,7 @@
 """Labels, arrays and random generators, as every part of osal understands them."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,16 @@ UNLABELLED = -2  # nobody has said
 SKIPPED = -3  # asked about, and left open
 
 RESERVED_ANSWERS = {"unknown": UNKNOWN, "skip": SKIPPED}
+
+
+def label_numbers(classes: Sequence[str]) -> dict[str, int]:
+    """The label for each answer."""
+    return {name: label for label, name in enumerate(classes)} | RESERVED_ANSWERS
+
+
+def label_names(classes: Sequence[str]) -> list[str]:
+    """The answer for each class's position, and for UNKNOWN, which indexes the last."""
+    return [*classes, "unknown"]
 
 
 def generator(seed: int, *purpose: str | int) -> Generator:

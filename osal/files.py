@@ -8,14 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import platformdirs
 import yaml
+from bs4 import UnicodeDammit
 from filelock import FileLock, Timeout
 
 from osal.errors import OsalError
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 LARGEST_TEXT, LARGEST_YAML = 10**9, 10**6
 
 
@@ -37,7 +36,11 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch.unlink(missing_ok=True)  # left by a kill
     try:
         yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
         scratch.replace(path)
+    except OSError as error:
+        raise OsalError(f"cannot write {path}: {error.strerror or error}") from None
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -77,11 +80,9 @@ def read_bytes(path: Path, largest: int = LARGEST_TEXT) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """With line ends as \\n."""
-    decoded = charset_normalizer.from_bytes(read_bytes(path), threshold=1, cp_isolation=ENCODINGS).best()
-    if decoded is None:
-        raise OsalError(f"{path} is not text; save it as UTF-8")
-    return io.StringIO(str(decoded), newline=None).read()
+    """By its byte-order mark, or else as UTF-8, or else as Windows-1252; with any system's line ends made plain."""
+    decoded = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    return io.StringIO(decoded, newline=None).read()
 
 
 class Located(str):

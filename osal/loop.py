@@ -12,7 +12,7 @@ from torch import Tensor
 
 from osal.atlas import Atlas
 from osal.config import Training
-from osal.conventions import RESERVED_ANSWERS, UNLABELLED, Array, generator, read_only
+from osal.conventions import UNLABELLED, Array, generator, label_numbers, read_only
 from osal.errors import OsalError
 from osal.learners.task import Learner, Task
 from osal.models.blueprint import Blueprint
@@ -64,7 +64,7 @@ class Loop:
         return max((answer.round for answer in self.store.answers()), default=0)
 
     def labels(self) -> Array:
-        label_of = {name: label for label, name in enumerate(self.classes)} | RESERVED_ANSWERS
+        label_of = label_numbers(self.classes)
         labels = np.full(len(self.pool.ids), UNLABELLED)
         for answer in self.store.answers():
             labels[self.pool.positions[answer.id]] = label_of[answer.answer]

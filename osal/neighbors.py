@@ -1,7 +1,10 @@
 """Clustering, whitening and nearest neighbours. The one place that imports faiss."""
 
+import os
 import sys
+from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,6 +21,8 @@ EXACT_POINTS = 4000
 CELL_POINTS = 150
 MOST_CELLS = 256
 MOST_ON_GPU = 2048  # neighbours; faiss-gpu refuses more
+# The OpenBLAS in faiss's wheel takes any CPU newer than itself for a Pentium 4, and is then five times slower.
+KERNELS = {"AVX512": "SkylakeX", "AVX2": "Haswell"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,20 @@ class Clustering:
     centres: Array
     assignment: Array
     distances: Array  # squared, from each point to its centre
+
+
+def load_faiss() -> Any:
+    kernels = KERNELS.get(torch.backends.cpu.get_cpu_capability())
+    with ExitStack() as stack:
+        if kernels and "faiss" not in sys.modules and "OPENBLAS_CORETYPE" not in os.environ:
+            os.environ["OPENBLAS_CORETYPE"] = kernels
+            stack.callback(os.environ.pop, "OPENBLAS_CORETYPE", None)  # other libraries choose well by themselves
+        import faiss
+
+    # It would compare a few hundred queries pair by pair, which is several times slower than a matrix product.
+    faiss.cvar.distance_compute_blas_threshold = min(faiss.cvar.distance_compute_blas_threshold, 4000)
+    faiss.omp_set_num_threads(torch.get_num_threads())  # it has an OpenMP runtime of its own
+    return faiss
 
 
 def kmeans(
@@ -45,8 +64,7 @@ def kmeans(
     fitted_on = sample(points, k * per_centre, rng) if per_centre else points
     first = None if start is None else _means_or_points(points, start, k, rng)
     if USE_FAISS:
-        import faiss
-
+        faiss = load_faiss()
         # faiss would otherwise subsample on its own, and print a warning about small clusters.
         sizes = {"min_points_per_centroid": 1, "max_points_per_centroid": len(fitted_on)}
         fitted = faiss.Kmeans(points.shape[1], k, niter=iterations, seed=seed, gpu=faiss.get_num_gpus() > 0, **sizes)
@@ -68,9 +86,8 @@ def nearest(queries: Array, points: Array, k: int = 1) -> tuple[Array, Array]:
     queries, points = np.ascontiguousarray(queries, np.float32), np.ascontiguousarray(points, np.float32)
     k = min(k, len(points))  # faiss would pad with row -1
     if USE_FAISS:
-        import faiss
-
-        index: faiss.Index = faiss.IndexFlatL2(points.shape[1])
+        faiss = load_faiss()
+        index = faiss.IndexFlatL2(points.shape[1])
         index = faiss.index_cpu_to_all_gpus(index) if faiss.get_num_gpus() and k <= MOST_ON_GPU else index
         index.add(points)
         squared, rows = index.search(queries, k)

@@ -58,7 +58,7 @@ class Store:
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder):
             require_vacant(folder)
-            with replacing(folder / DATABASE) as scratch, closing(sqlite3.connect(scratch)) as database:
+            with replacing(folder / DATABASE) as scratch, connected(scratch) as database:
                 database.executescript(SCHEMA)
                 cls(folder, database).note(**facts)
             with cls.read(folder) as store:
@@ -76,14 +76,11 @@ class Store:
     def read(cls, folder: Path) -> Iterator["Store"]:
         if not (folder / DATABASE).is_file():
             raise OsalError(f"{folder} holds no run or project")
-        try:
-            with closing(sqlite3.connect(folder / DATABASE, timeout=30)) as database:
-                (version,) = database.execute("PRAGMA user_version").fetchone()
-                if version != FORMAT:
-                    raise OsalError(f"{folder} has format {version}, and this version of osal reads format {FORMAT}")
-                yield cls(folder, database)
-        except sqlite3.DatabaseError as error:
-            raise OsalError(f"cannot use {folder / DATABASE}: {error}") from None
+        with connected(folder / DATABASE) as database:
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            if version != FORMAT:
+                raise OsalError(f"{folder} has format {version}, and this version of osal reads format {FORMAT}")
+            yield cls(folder, database)
 
     def require(self, kind: Literal["run", "project"]) -> "Store":
         if (found := self.facts()["kind"]) != kind:
@@ -153,6 +150,16 @@ class Store:
                 return {key: file.get_tensor(key) for key in file.keys()}, json.loads(file.metadata()["notes"])  # noqa: SIM118
         except safetensors.SafetensorError as error:
             raise OsalError(f"{path} is damaged: {first_line(error)}") from None
+
+
+@contextmanager
+def connected(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as database:
+            yield database
+    except sqlite3.DatabaseError as error:
+        hint = "; the disk may be full" * ("I/O" in str(error))
+        raise OsalError(f"cannot use {path}: {error}{hint}") from None
 
 
 def require_vacant(folder: Path) -> None:

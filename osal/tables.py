@@ -17,7 +17,7 @@ LABEL_COLUMNS = ("label", "class", "category")
 
 @dataclass(frozen=True)
 class Table:
-    """Names are in lower case. Rows go by their numbers in a spreadsheet, and empty ones are left out."""
+    """Names are in lower case, with _ for a space. Rows go by their numbers in a spreadsheet; none is empty."""
 
     header: list[str]
     rows: dict[str, dict[str, str]]
@@ -37,7 +37,7 @@ class Table:
 
 def read_table(path: Path, names: Sequence[str]) -> Table:
     """The header is the first row with a cell that is one of `names`; a title may stand above it."""
-    text, cell = read_text(path), "|".join(names)
+    text, cell = read_text(path), "|".join(names).replace("_", "[_ ]")
     if not (found := re.search(rf'^(.*[,;\t])?[" ]*({cell})[" ]*([,;\t].*)?$', text, re.IGNORECASE | re.MULTILINE)):
         raise OsalError(f"expected a header row with a column named {' or '.join(names[:2])}")
     try:
@@ -45,7 +45,7 @@ def read_table(path: Path, names: Sequence[str]) -> Table:
         first, *rows = csv.reader(io.StringIO(text[found.start() :]), delimiter=delimiter, skipinitialspace=True)
     except csv.Error as error:
         raise OsalError(f"cannot read it as a table: {first_line(error)}") from None
-    header, filled = [name.strip().lower() for name in first], {}
+    header, filled = [name.strip().lower().replace(" ", "_") for name in first], {}
     for number, cells in enumerate(rows, text.count("\n", 0, found.start()) + 2):
         if "".join(cells[len(header) :]).strip():
             raise OsalError(f"row {number} has more cells than the header")

@@ -41,7 +41,7 @@ def test_train_evaluate_predict_and_resume(osal_command, embeddings, tmp_path):
         ("run --bugdet 5", "No such option"),
         ("run --set training.epoch=3", "did you mean 'training.epochs'"),
         ("run --set rounds", "--set takes KEY=VALUE"),
-        ("run --config nowhere.yaml", "cannot read nowhere.yaml"),
+        ("run --config nowhere.yaml", "no file or config named 'nowhere.yaml'"),
         ("run --data nowhere", "no data at nowhere"),
         ("run --device gpu9", "cannot use the device"),
         ("run --known 2 --known-classes a,b", "not both"),

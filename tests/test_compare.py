@@ -13,12 +13,16 @@ from helpers import read_csv
 
 import osal
 from osal import OsalError
-from osal.comparison import page, workers
+from osal.comparison import cluster, page, workers
 from osal.comparison.archive import Archive
 from osal.comparison.comparing import CellObserver
 from osal.comparison.reporting import PAGE
 from osal.comparison.standings import Standings, Yardstick
+from osal.config import layered
+from osal.data.split import make_split
 from osal.experiments import plots
+from osal.experiments.plan import Plan
+from osal.experiments.setup import resolve
 from osal.models.pretrained import Embedder
 
 MINE = """
@@ -177,11 +181,23 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(options, schedul
     assert untimed(remote.rounds) == untimed(local.rounds)
 
 
+def test_dask_workers_share_the_embedding_with_the_same_result(photos, tiny_timm, scheduler, tmp_path, monkeypatch):
+    """The workers keep the suite's cache, and this process gets its own, as on another machine."""
+    settings = layered({"data": photos, "encoder": tiny_timm, "image_size": 48})
+    plan = Plan(resolve(settings, (split := make_split(settings)).pool), split)
+    monkeypatch.setenv("OSAL_CACHE", str(tmp_path / "remote"))
+    cluster.embed(plan, scheduler[0])
+    remote = plan.frontend.inputs(split.pool)
+    assert "network" not in vars(plan.frontend)
+    monkeypatch.setenv("OSAL_CACHE", str(tmp_path / "local"))
+    np.testing.assert_allclose(remote, plan.frontend.inputs(split.pool), atol=1e-5)
+
+
 def test_images_are_embedded_once_before_any_cell(photos, tiny_timm, tmp_path, monkeypatch, undrawn):
     monkeypatch.setenv("OSAL_CACHE", str(tmp_path / "cache"))
     events, embed, play = [], Embedder._embed, workers.play
     monkeypatch.setattr(
-        Embedder, "_embed", lambda self, part: events.extend(["image"] * len(part)) or embed(self, part)
+        Embedder, "_embed", lambda self, part, keys: events.extend(["image"] * len(part)) or embed(self, part, keys)
     )
     monkeypatch.setattr(workers, "play", lambda cell: events.append("cell") or play(cell))
     options = {"data": photos, "encoder": "convnet", "budget": 5, "rounds": 1, "limits": False, "jobs": 1, **QUICK}

@@ -4,7 +4,7 @@ import pytest
 from helpers import ROOT
 
 from osal import OsalError
-from osal.config import Choice, Settings, load_settings
+from osal.config import Choice, Settings, load_settings, named_configs
 from osal.experiments.setup import check_names
 from osal.models.encoder import find_encoder
 
@@ -58,9 +58,14 @@ def test_a_bad_file_is_refused(text, message, config):
         load_settings(config(text), {})
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.stem)
-def test_shipped_configs_name_real_methods(path):
-    settings = load_settings(path, {})
+def test_a_misspelt_config_gets_the_nearest_name():
+    with pytest.raises(OsalError, match="did you mean 'pal-cifar10'"):
+        load_settings("configs/pal-cifar10.yaml", {})
+
+
+@pytest.mark.parametrize("name", named_configs())
+def test_shipped_configs_name_real_methods(name):
+    settings = load_settings(name, {})
     check_names(settings)
     assert find_encoder(settings.encoder).backbone(3).width >= 128
 

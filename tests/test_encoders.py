@@ -28,7 +28,7 @@ def test_networks_have_their_published_sizes(name, parameters):
     assert sum(each.numel() for each in find_encoder(name).backbone(3).parameters()) == parameters
 
 
-@pytest.mark.parametrize("encoder", ["convnet", "resnet18-cifar:width=4", "resnet50-cifar:width=2", "wrn-28-2:widen=1"])
+@pytest.mark.parametrize("encoder", ["convnet", "resnet18-cifar:width=4", "resnet50-cifar:width=4", "wrn-28-2:widen=1"])
 def test_trainable_encoders_learn_from_pixels(encoder, photos, tmp_path):
     options = QUICK | {"training.batch_size": 16, "training.min_steps": 40, "training.lr": 0.02, "image_size": 8}
     result = osal.train(out=tmp_path, data=photos, known=3, encoder=encoder, **options)

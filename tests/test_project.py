@@ -214,3 +214,16 @@ def test_any_strategy_and_learner_can_serve(methods, project, tiny_timm, tmp_pat
     for _ in range(2):
         play(tmp_path / "project", shown_in, budget=20)
     assert {row["label"] for row in osal.predict(tmp_path / "project").rows} == {*WANTED, "unknown"}
+
+
+def test_what_is_kept_of_a_pool_changes_no_result_and_follows_its_images(project, monkeypatch, tmp_path):
+    play(project, shown_in, budget=30)
+    kept = osal.predict(project).rows
+    with monkeypatch.context() as patched:
+        patched.setattr("osal.atlas.neighbours", None)
+        assert osal.predict(project).rows == kept
+        patched.undo()
+        patched.setenv("OSAL_CACHE", str(tmp_path / "empty"))
+        assert osal.predict(project).rows == kept
+    write_scenes(project.parent / "photos/more", 2, seed=9)
+    assert len(osal.predict(project).rows) == len(kept) + 12

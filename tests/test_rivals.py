@@ -41,7 +41,9 @@ def test_covering_strategies_agree_with_scikit_activeml(name, theirs, monkeypatc
     assert picks(name, view) == theirs.query(view.features.astype(float), answered, batch_size=25).tolist()
 
 
-def test_lazy_herding_is_the_naive_greedy():
+@pytest.mark.parametrize("kept_whole", [0, 10_000])
+def test_lazy_herding_is_the_naive_greedy(kept_whole, monkeypatch):
+    monkeypatch.setattr("osal.strategies.herding.KEPT_WHOLE", kept_whole)
     rng = generator(0)
     points, weights, cover = neighbors.unit(rng.normal(size=(300, 5))), rng.random(300), rng.random(300) / 2
     kernel, expected, covered = np.exp(-cdist(points, points, "sqeuclidean") / 0.49), [], cover

@@ -12,7 +12,7 @@ from osal.atlas import Atlas
 from osal.conventions import SKIPPED, UNLABELLED, generator
 from osal.learners.membership import memberships
 from osal.learners.softmax import fit_softmax
-from osal.strategies.scout import priority_sample
+from osal.strategies.scout import Scout, priority_sample
 
 INPUTS, TRUTH = problem(per_class=150)
 SCOUT = registry.create("strategy", "scout")
@@ -87,3 +87,10 @@ def test_selftrain_gains_accuracy_and_rejection_from_the_pool(embeddings, tmp_pa
 def test_selftrain_refuses_a_trainable_encoder(photos, tmp_path):
     with pytest.raises(OsalError, match="selftrain needs a frozen encoder"):
         osal.train(out=tmp_path, data=photos, encoder="convnet", learner="selftrain")
+
+
+def test_a_large_batch_in_parts_is_the_batch_made_at_once(monkeypatch):
+    inputs, truth = problem()
+    whole = Scout().propose(make_view(inputs, reveal(truth, 3, 5), 25))
+    monkeypatch.setattr("osal.strategies.scout.AT_ONCE", 10)
+    assert Scout().propose(make_view(inputs, reveal(truth, 3, 5), 25)).tolist() == whole.tolist()

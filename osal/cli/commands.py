@@ -203,7 +203,7 @@ def predict(
 def list_methods(
     name: Annotated[str | None, typer.Argument(help="A method to describe in full.", show_default=False)] = None,
 ) -> None:
-    """List the strategies, learners, detectors, encoders and data readers."""
+    """List the strategies, learners, detectors, encoders, data readers and named configs."""
     from osal.cli import display
 
     display.show_methods(name)

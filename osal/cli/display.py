@@ -14,7 +14,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 from osal import registry
-from osal.config import Settings
+from osal.config import Settings, named_configs
 from osal.data.split import Split
 from osal.errors import not_among
 from osal.evaluation.scoring import Row
@@ -75,6 +75,8 @@ class RoundPrinter(Observer):
         say(f"Labels  {len(split.initial):,}" + (queries if settings.rounds else ""))
         say(f"Model   {settings.encoder}{size}, learner {settings.learner}, detector {settings.detector}")
         say(f"Run     {folder}\n")
+        if split.overlap:
+            say(f"{len(split.overlap):,} test images are also in the pool; overlap.csv lists them\n", style="yellow")
 
     def measured(self, row: Row) -> None:
         if row["round"] == 0:
@@ -158,6 +160,7 @@ def show_methods(wanted: str | None) -> None:
         for name in registry.names(kind):
             table.add_row(name, registry.lookup(kind, name).summary())
         console.print(table, "")
+    say(f"The papers' protocols, for --config: {', '.join(named_configs())}\n")
     say("`osal list NAME` gives a method's formula, departures and options.")
 
 

@@ -20,7 +20,7 @@ Budget = Annotated[Number, _option("Rounds", "N", "Labels bought each round. Def
 Rounds = Annotated[Number, _option("Rounds", "R", "Default: 5.")]
 Initial = Annotated[Number, _option("Rounds", "N", "Initial labels for each known class. Default: 5; all in train.")]
 
-Data = Annotated[Text, _option("Data", "SOURCE", "A folder, an .npz, a list or a name. Default: synthetic glyphs.")]
+Data = Annotated[Text, _option("Data", "SOURCE", "A folder, a file or a name. Default: synthetic glyphs.")]
 Known = Annotated[
     Number, _option("Data", "N", "How many classes are known, drawn by the seed. Default: 40%; all in train.")
 ]
@@ -40,7 +40,7 @@ Device = Annotated[Text, _option("Model", "D", "cpu, cuda, cuda:1, mps... Defaul
 Benchmark = Annotated[Text, _option("Run", "LISTS", "An SC-OOD folder of lists, or a YAML map of class folders.")]
 Eval = Annotated[Text, _option("Run", "test|validation", "validation holds images out of the pool, for tuning.")]
 Seed = Annotated[Number, _option("Run", "S", "Default: 0.")]
-Config = Annotated[Path | None, _option("Run", "FILE", "YAML settings, which flags override.")]
+Config = Annotated[Path | None, _option("Run", "FILE", "YAML, or a name from `osal list`. Flags override it.")]
 Set = Annotated[list[str] | None, _option("Run", "KEY=VALUE", "Any setting, such as training.epochs=50.", "--set")]
 Out = Annotated[Path | None, _option("Run", "DIR", "A new folder. Default: one under runs/.")]
 

@@ -18,7 +18,7 @@ Several = list[str] | None
 @app.command(rich_help_panel=PANEL)
 def init(
     project: options.ProjectFolder,
-    data: Annotated[str, typer.Option(metavar="SOURCE", help="A folder of images at any depth, an .npz or a list.")],
+    data: Annotated[str, typer.Option(metavar="SOURCE", help="A folder of images at any depth, or another source.")],
     classes: Annotated[str, typer.Option(metavar="a,b,c", help="The classes that you want.")],
     examples: Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of examples for each class.")] = None,
     labels: Annotated[Path | None, typer.Option(metavar="FILE", help="Labels that `osal import` can read.")] = None,

@@ -31,6 +31,7 @@ class Record(BaseModel):
     versions: dict[str, str]
     hardware: str
     adapted: bool
+    overlap: int = 0  # test images that are also in the pool
     memory: int
     rounds: list[Row]
     answers: list[dict[str, str]]

@@ -69,6 +69,7 @@ def ranking(standings: Standings) -> Table:
         ]
 
     headings = ["Strategy", "Mean acc.", "Last acc.", "Gain", f"Labels to {standings.target:.1%}", "Precision"]
+    overlap = max(record.overlap for entry in standings.entries for record in entry.records)
     notes = [
         f"{standings.title}; seeds: {len(standings.seeds)}. In %, with 95% intervals.",
         "Mean accuracy is over the rounds with queries: the area under the curve.",
@@ -76,6 +77,7 @@ def ranking(standings: Standings) -> Table:
         "† marks a method adapted from its paper." * any(each.records[0].adapted for each in standings.ranked),
         "A limit sees the true labels." * bool(standings.limits),
         f"Runs left out, as not every strategy has their seed: {standings.left_out}." * bool(standings.left_out),
+        f"{overlap:,} test images are also in the pool." * bool(overlap),
     ]
     return Table(headings, [row(entry) for entry in standings.entries], " ".join(filter(None, notes)))
 

@@ -1,10 +1,15 @@
 """Where cells run: in this process, or in local ones. Each yields outcomes as they come."""
 
+import os
+import signal
+import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import loky
+import psutil
 
 from osal.comparison.cell import Cell, play
 from osal.comparison.record import Record
@@ -31,7 +36,8 @@ def in_local_processes(cells: list[Cell], jobs: int) -> Outcomes:
             while waiting and len(running) < jobs:
                 cell = waiting.pop()
                 if not idle:
-                    idle.append(loky.ProcessPoolExecutor(1, env={"OMP_NUM_THREADS": str(cell.settings.threads)}))
+                    env = {"OMP_NUM_THREADS": str(cell.settings.threads)}
+                    idle.append(loky.ProcessPoolExecutor(1, initializer=_follow, initargs=[os.getpid()], env=env))
                     stack.callback(idle[-1].shutdown, kill_workers=True)
                 executor = idle.pop()
                 running[executor.submit(play, cell)] = cell, executor
@@ -42,3 +48,17 @@ def in_local_processes(cells: list[Cell], jobs: int) -> Outcomes:
                 else:
                     idle.append(executor)
                     yield cell, future.result()
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it does: after a kill, a worker would wait for work for ever."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,11 +1,15 @@
 """What is slow to work out, kept on disk. Losing any of it costs only time."""
 
+import io
 import sqlite3
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
+import numpy as np
+
+from osal.conventions import Array
 from osal.files import cache_folder
 
 KEYS_AT_ONCE = 900  # older builds of SQLite take 999 parameters
@@ -29,8 +33,17 @@ class Cache:
 
     def put(self, values: Mapping[bytes, bytes]) -> None:
         rows = [(key, value, zlib.crc32(key + value)) for key, value in values.items()]
-        with suppress(sqlite3.Error, OSError), self._database() as database, database:
+        with suppress(sqlite3.Error, OSError, OverflowError), self._database() as database, database:
             database.executemany("INSERT OR REPLACE INTO kept VALUES (?, ?, ?)", rows)
+
+    def arrays(self, key: bytes, version: bytes, work: Callable[[], Sequence[Array]]) -> Sequence[Array]:
+        """The work's result, unless this version of it is kept. It takes the place of any other."""
+        if (kept := self.get([key]).get(key, b"")).startswith(version):
+            return list(np.load(io.BytesIO(kept.removeprefix(version))).values())
+        arrays, packed = work(), io.BytesIO()
+        np.savez(packed, *arrays)
+        self.put({key: version + packed.getvalue()})
+        return arrays
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:

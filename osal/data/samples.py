@@ -31,6 +31,8 @@ class Samples:
     @classmethod
     def from_files(cls, root: Path, ids: list[str], labels: list[int]) -> "Samples":
         paths = [f"{root}/{name}" for name in ids]
+        # A name that is not valid Unicode can be opened, but not stored.
+        ids = [name.encode(errors="backslashreplace").decode() for name in ids]
         return cls(np.array(ids, dtype=object), np.array(paths, dtype=object), np.array(labels, dtype=np.int64))
 
     @property

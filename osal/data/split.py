@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -30,6 +31,17 @@ class Split:
     def fingerprint(self) -> str:
         parts = self.classes, self.pool.fingerprint(), self.test.fingerprint()
         return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    @cached_property
+    def overlap(self) -> dict[str, str]:
+        """For each test image with an exact copy in the pool, that copy."""
+        tested = set(self.test.digests)
+        copies = {
+            digest: name for digest, name in zip(self.pool.digests, self.pool.ids, strict=True) if digest in tested
+        }
+        return {
+            name: copies[each] for name, each in zip(self.test.ids, self.test.digests, strict=True) if each in copies
+        }
 
 
 def make_split(settings: Settings) -> Split:
@@ -65,12 +77,14 @@ def to_known(labels: Array, data_classes: list[str], known: list[str]) -> Array:
 def _train_and_test(dataset: Dataset, settings: Settings) -> tuple[Samples, Samples]:
     train, test = dataset.train, dataset.test
     if not (train.labels >= 0).any():
-        raise OsalError(f"{settings.data} has no labels: expected a folder for each class, or train_labels")
+        raise OsalError(f"{settings.data} has no labels: expected a folder for each class, or labels in a file")
     if test is not None and (test.labels == UNLABELLED).all():
         test = None
     for part in (train if settings.rounds else None, test):
         if part is not None and len(bare := part.ids[part.labels == UNLABELLED]):
-            raise OsalError(f"{bare[0]} in {settings.data} is in no class folder, so its answer is not known")
+            raise OsalError(
+                f"{bare[0]} in {settings.data} has no label, or is in no class folder, so its answer is not known"
+            )
     for purpose, wanted in (("test", test is None), ("validation", settings.eval == "validation")):
         if wanted:
             # One test set for all seeds, so that no seed's validation images are another's test images.

@@ -9,7 +9,7 @@ import torch
 
 from osal import registry
 from osal.config import Choice, Training
-from osal.conventions import generator
+from osal.conventions import generator, label_names
 from osal.errors import OsalError, describe
 from osal.experiments.setup import using_threads
 from osal.learners.plain import Plain
@@ -70,7 +70,7 @@ def _play(choice: Choice, case: Case, *, restarting: bool) -> list[list[str]]:
     classes = [str(label) for label in range(len(case.initial) - 1)]
     answers = np.where(kinds < len(classes), kinds.astype(str), "unknown")
     truth = dict(zip(pool.ids, answers.tolist(), strict=True))
-    wanted = zip([*classes, "unknown"], case.initial, strict=True)
+    wanted = zip(label_names(classes), case.initial, strict=True)
     batches = [[name for answer, count in wanted for name in pool.ids[answers == answer][:count]]]
     encoder = registry.create("encoder", "convnet:width=4" if case.pixels else "embeddings")
     blueprint, strategy = Blueprint(encoder, pool.inputs.shape[1], 0), registry.create("strategy", choice)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from torch import Tensor
 
-from osal.conventions import UNLABELLED, Array, generator
+from osal.conventions import UNKNOWN, UNLABELLED, Array, generator, label_names
 from osal.evaluation.benchmarks import Classes
 from osal.evaluation.calibration import Calibration
 from osal.evaluation.metrics import scood_metrics
@@ -91,8 +91,8 @@ class Rounds:
         return Seen(model, self.frontend, features, lambda: self.split.pool[rows], self.loop.labels()[rows])
 
     def _oracle(self, ids: list[str]) -> dict[str, str]:
-        names = [self.split.classes[label] if label >= 0 else "unknown" for label in self._truth(ids)]
-        return dict(zip(ids, names, strict=True))
+        names = label_names(self.split.classes)
+        return {name: names[max(label, UNKNOWN)] for name, label in zip(ids, self._truth(ids), strict=True)}
 
     def _truth(self, ids: list[str]) -> Array:
         return self.split.pool.labels[[self.loop.pool.positions[name] for name in ids]]

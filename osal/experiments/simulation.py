@@ -16,6 +16,7 @@ from osal.experiments.rounds import Rounds
 from osal.experiments.setup import check_names, resolve, using_threads
 from osal.files import numbered, write_text
 from osal.store import Store, require_vacant
+from osal.tables import write_csv
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ def _complete(plan: Plan, store: Store, observer: Observer) -> Result:
     settings, folder = plan.settings, store.folder
     observer.started(folder, settings, plan.split)
     write_text(folder / "config.yaml", settings.to_yaml())
+    if overlap := plan.split.overlap:
+        write_csv(folder / "overlap.csv", ("test", "pool"), ({"test": each, "pool": overlap[each]} for each in overlap))
     with using_threads(settings.threads):
         rounds = Rounds(plan, store)
         model = rounds.play(observer.measured)

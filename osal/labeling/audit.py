@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from osal.conventions import UNKNOWN, Array, Generator, generator
+from osal.conventions import UNKNOWN, Array, Generator, generator, label_names
 from osal.errors import OsalError
 from osal.labeling.ledger import WITHDRAWN, Batch, Ledger
 from osal.labeling.verdicts import Judge
@@ -55,7 +55,7 @@ def draw_audit(judge: Judge, size: int | None = None) -> Batch:
     size = size or max(200, 20 * len(ledger.classes))
     if size < 2 * len(strata):
         raise OsalError(f"an audit of this project takes at least {2 * len(strata)} images, not {size}")
-    rng, names = generator(judge.setup.settings.seed, "audit", len(ledger.batches)), [*ledger.classes, "unknown"]
+    rng, names = generator(judge.setup.settings.seed, "audit", len(ledger.batches)), label_names(ledger.classes)
     notes, chosen = [], []
     for members, count in zip(strata, _allot(size, [len(each) for each in strata], shares), strict=True):
         # Evenly spaced from a random start, which spreads the sample over nearest classes and scores.

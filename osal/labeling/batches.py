@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from osal.conventions import SKIPPED, UNKNOWN, UNLABELLED, Array, read_only
+from osal.conventions import SKIPPED, UNKNOWN, UNLABELLED, Array, label_names, read_only
 from osal.labeling.ledger import Batch, Ledger, Question
 from osal.labeling.pool import ProjectPool
 from osal.learners.membership import class_chances
@@ -58,5 +58,5 @@ def _suggestions(pool: ProjectPool, ledger: Ledger, labels: Array) -> list[str |
     if not (labels >= 0).any():
         return [None] * len(labels)
     chances = class_chances(pool.task(ledger, labels, "suggest"), pool.atlas)
-    names: list[str | None] = [*ledger.classes, "unknown"]
+    names = label_names(ledger.classes)
     return [names[label] for label in np.c_[chances, 1 - chances.sum(1)].argmax(1)]

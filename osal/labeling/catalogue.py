@@ -2,14 +2,16 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Set
-from contextlib import closing, contextmanager
-from dataclasses import astuple, dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from osal.conventions import Array
 from osal.errors import OsalError
+from osal.store import connected
 
 DATABASE = "images.db"
 SCHEMA = """
@@ -18,8 +20,7 @@ CREATE TABLE IF NOT EXISTS vectors (digest BLOB NOT NULL UNIQUE, vector BLOB NOT
 """
 
 
-@dataclass(frozen=True)
-class File:
+class File(NamedTuple):
     """It has a digest or a problem. `stamp` changes when its content may have."""
 
     id: str
@@ -36,7 +37,7 @@ class Catalogue:
     def files(self) -> dict[str, File]:
         """Also those that are gone, as a batch that is out may know an image by its old name."""
         with self._database() as database:
-            return {row[0]: File(*row) for row in database.execute("SELECT * FROM files ORDER BY id")}
+            return {row[0]: File._make(row) for row in database.execute("SELECT * FROM files ORDER BY id")}
 
     def digests(self) -> set[bytes]:
         with self._database() as database:
@@ -54,7 +55,7 @@ class Catalogue:
                 raise OsalError(f"{self.folder} holds embeddings of width {stored}, not {others.pop()}")
             rows = ((digest, vector.astype("<f4").tobytes()) for digest, vector in vectors.items())
             database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
-            database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", map(astuple, files))
+            database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", files)
 
     def mark_present(self, ids: Set[str]) -> None:
         changes = [(name in ids, name) for name, file in self.files().items() if file.present != (name in ids)]
@@ -63,9 +64,6 @@ class Catalogue:
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self.folder / DATABASE, timeout=60)) as database, database:
-                database.executescript(SCHEMA)
-                yield database
-        except sqlite3.DatabaseError as error:
-            raise OsalError(f"cannot use {self.folder / DATABASE}: {error}") from None
+        with connected(self.folder / DATABASE) as database, database:
+            database.executescript(SCHEMA)
+            yield database

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from osal.conventions import UNLABELLED
+from osal.conventions import UNLABELLED, label_names
 from osal.data import readers
 from osal.errors import OsalError
 from osal.labeling.exchange import read_entries
@@ -50,7 +50,7 @@ def import_answers(project: str | Path, file: str | Path, *, overwrite: bool = F
 
 def _examples(intake: Intake, path: Path) -> list[Found]:
     dataset = readers.read(str(path))
-    samples, names = dataset.train[dataset.train.labels != UNLABELLED], [*dataset.classes, "unknown"]
+    samples, names = dataset.train[dataset.train.labels != UNLABELLED], label_names(dataset.classes)
     if not len(samples):
         raise OsalError(f"{path} has no labelled image: expected a folder for each class")
     ids = [f"{path.name}/{name}" for name in samples.ids]

@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -50,6 +49,8 @@ class Intake:
 
     def steps(self, *, wait: bool = False) -> Iterator[int]:
         """Take in a batch at a time, and yield how many images are left. If another process is at it, leave it."""
+        if not len(self.waiting()):
+            return  # without the lock, which a read-only project could not take
         with suppress(Timeout), FileLock(self.project.folder / ".intake.lock", timeout=-1 if wait else 0):
             rows, self._embedded = self.waiting(), self.project.catalogue.digests()
             yield from self._take_all(rows)
@@ -110,10 +111,6 @@ def for_readable(samples: Samples, work: Callable[[Samples], Iterable[T]]) -> tu
 
 def _scan(source: str, project: Path) -> Samples:
     samples = readers.read_all(source)
-    # A name that is not valid Unicode can be opened, but not stored.
-    samples = replace(
-        samples, ids=np.array([name.encode(errors="backslashreplace").decode() for name in samples.ids], object)
-    )
     if not project.resolve().is_relative_to(root := Path(source).resolve()):
         return samples
     own = project.resolve().relative_to(root).as_posix() + "/"  # exports, in a project that lies among its images

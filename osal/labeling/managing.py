@@ -35,14 +35,16 @@ def init(
 ) -> Status:
     """Start a project and embed its images. Labelling can begin once `created` is called.
 
-    `examples` is a folder for each class, and `labels` a file that `import_answers` reads.
+    `examples` is a folder for each class, and `labels` a file that `import_answers` reads. The same call again
+    finishes what an interrupted one left.
     """
     folder, names = Path(project), valid_classes(comma_separated(classes))
     if stray := [key for key in options if key.partition(".")[0] not in SETTINGS]:
         raise OsalError(f"a project has no setting {stray[0]!r}; choose from {', '.join(sorted(SETTINGS))}")
     settings = load_settings(None, named(options | {"data": data}), learner="selftrain")
     check_names(settings)
-    require_vacant(folder)
+    if not (is_again := (folder / DATABASE).exists()):
+        require_vacant(folder)
     samples = readers.read_all(settings.data)
     encoder = find_encoder(name := settings.encoder or ("embeddings" if samples.embedded else "dinov2"))
     if not isinstance(encoder, Frozen):
@@ -57,16 +59,22 @@ def init(
         raise OsalError(f"a project's detector works on embeddings alone, and {settings.detector} needs pixels")
     facts = {"kind": "project", "classes": names, "settings": setup.settings.model_dump()}
     facts |= {"source": whereabouts(settings.data, folder), "encoder_weights": setup.open_frontend().weights_digest}
-    with Store.create(folder, facts):
+    with Store.open(folder) if is_again and _began_with(folder, facts) else Store.create(folder, facts):
         try:
             for given in filter(None, (examples, labels)):
                 import_answers(folder, given, device=settings.device)
         except (OsalError, OSError):  # so that the mended command can be given again
-            for database in (DATABASE, catalogue.DATABASE):
+            for database in () if is_again else (DATABASE, catalogue.DATABASE):
                 (folder / database).unlink(missing_ok=True)
             raise
     created()
     return embed(folder, device=settings.device)
+
+
+def _began_with(folder: Path, facts: Mapping[str, Any]) -> bool:
+    with Store.read(folder) as store:
+        stored = store.facts()
+    return all(stored.get(name) == value for name, value in facts.items())
 
 
 def embed(project: str | Path, *, device: str = "auto") -> Status:

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from osal.conventions import label_names
 from osal.detectors.base import Direct
 from osal.errors import OsalError
 from osal.files import replacing
@@ -48,7 +49,7 @@ def write_onnx(judge: Judge, path: Path) -> None:
         )
     assert program
     notes = {
-        "classes": [*judge.ledger.classes, "unknown"],
+        "classes": label_names(judge.ledger.classes),
         "size": size,
         "interpolation": embedder.resizing.interpolation,
         "threshold": judge.threshold,

@@ -1,7 +1,10 @@
 """A project's images as learners and strategies take them."""
 
-from collections.abc import Iterable
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from importlib import metadata
 
 import numpy as np
 import torch
@@ -9,7 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from osal.atlas import Atlas
-from osal.conventions import RESERVED_ANSWERS, UNLABELLED, Array, generator, read_only
+from osal.conventions import UNLABELLED, Array, generator, label_numbers, read_only
+from osal.data.cache import Cache
 from osal.errors import OsalError
 from osal.labeling.ledger import Ledger, Question
 from osal.labeling.project import Project
@@ -35,7 +39,6 @@ class ProjectPool:
         self.ids = [names.get(digest) or ledger.latest[digest].id for digest in self.digests]
         self.is_present = np.array([digest in names for digest in self.digests])
         self.inputs = torch.from_numpy(project.catalogue.vectors(self.digests)).to(project.setup.device)
-        self.atlas = Atlas(self.inputs, generator(project.settings.seed, "atlas"))
 
     def rows(self, digests: Iterable[bytes]) -> Array:
         return np.array([self.positions[digest] for digest in digests if digest in self.positions], np.int64)
@@ -48,7 +51,7 @@ class ProjectPool:
 
     def labels(self, ledger: Ledger) -> Array:
         """What may be trained on: every answer but the audits'."""
-        label_of = {name: label for label, name in enumerate(ledger.classes)} | RESERVED_ANSWERS
+        label_of = label_numbers(ledger.classes)
         labels = np.full(len(self.digests), UNLABELLED)
         for digest in (ledger.latest.keys() - ledger.audited) & self.positions.keys():
             labels[self.positions[digest]] = label_of[ledger.answer(digest)]
@@ -72,8 +75,24 @@ class ProjectPool:
         return functional.normalize(embeddings.to(self.inputs.device) - self.inputs.mean(0))
 
     @cached_property
+    def atlas(self) -> Atlas:
+        atlas = Atlas(self.inputs, generator(self.project.settings.seed, "atlas"))
+        points, atlas.regions = self._kept(b"atlas", lambda: (atlas.points.numpy(), atlas.regions))
+        atlas.points = torch.from_numpy(points)
+        return atlas
+
+    @cached_property
     def bursts(self) -> Array:
         """A number for each image, which its near-copies share."""
+        return self._kept(b"bursts", lambda: [self._find_bursts()])[0]
+
+    def _kept(self, name: bytes, work: Callable[[], Sequence[Array]]) -> Sequence[Array]:
+        """What depends on the images alone is worked out by one command for all later ones."""
+        version = hashlib.sha256(f"{metadata.version('osal')} {self.project.settings.seed}".encode())
+        version.update(self.inputs.cpu().numpy().data)
+        return Cache("pools").arrays(name + os.fsencode(self.project.folder.resolve()), version.digest(), work)
+
+    def _find_bursts(self) -> Array:
         points = self.unit(self.inputs).cpu().numpy()
         squared, rows = neighbours(points, NEIGHBOURS, generator(self.project.settings.seed, "bursts"))
         # Where all images are alike to the encoder, a near-copy has to be all the nearer.

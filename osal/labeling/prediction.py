@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from osal.conventions import label_names
 from osal.data import readers
 from osal.errors import OsalError
 from osal.evaluation.scoring import Row
@@ -94,7 +95,7 @@ def _of_project(project: Project, source: str | Path | None, precision: float | 
 
 
 def _model_rows(judge: Judge, verdicts: Verdicts) -> list[Row]:
-    names = [*judge.ledger.classes, "unknown"]
+    names = label_names(judge.ledger.classes)
     return [
         {
             "label": names[label],

@@ -12,6 +12,9 @@ from osal.labeling.pool import ProjectPool
 from osal.labeling.project import Project
 from osal.labeling.verdicts import Judge
 
+EXHAUSTED = "nothing is left to ask: each image, or a near-copy of it, is answered or in a batch that is out"
+OVERTAKEN = "another osal process has just asked about the same images; try again"
+
 
 def query(
     project: str | Path, out: str | Path, *, budget: int | None = None, audit: bool = False, device: str = "auto"
@@ -42,9 +45,7 @@ def query(
     )
     with opened.writing() as ledger:  # if the file cannot be written, nothing is out
         if not (issued := ledger.issue(batch, "file")):
-            raise OsalError(
-                "nothing is left to ask: each image, or a near-copy of it, is answered or in a batch that is out"
-            )
+            raise OsalError(OVERTAKEN if batch.questions else EXHAUSTED)
         if for_label_studio:
             label_studio.write_batch(issued, ledger.classes, Path(opened.require_source()).name, path)
         else:

@@ -80,7 +80,7 @@ def application(desk: Desk, token: str) -> Starlette:
             if name not in calls:
                 return JSONResponse({"error": "no such call"}, 404)
             return JSONResponse(await run_in_threadpool(calls[name], json.loads(body or "{}")))
-        except (OsalError, OSError, json.JSONDecodeError, UnicodeError) as error:
+        except (OsalError, OSError, json.JSONDecodeError, UnicodeError, RecursionError) as error:
             return JSONResponse({"error": str(error)}, 400)
 
     def image(request: Request) -> Response:

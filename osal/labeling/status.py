@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from osal.conventions import UNKNOWN, UNLABELLED
+from osal.conventions import UNKNOWN, UNLABELLED, label_names
 from osal.labeling.audit import Audit, last_audit
 from osal.labeling.intake import Intake
 from osal.labeling.pool import ProjectPool
@@ -76,7 +76,7 @@ def inventory(project: Project, waiting: int) -> Status:
 
 def suspects(judge: Judge) -> list[Suspect]:
     """The least likely first."""
-    (rows, *outputs), names = judge.held_out, [*judge.ledger.classes, "unknown"]
+    (rows, *outputs), names = judge.held_out, label_names(judge.ledger.classes)
     found = [
         Suspect(judge.pool.ids[row], names[label], names[chances.argmax()], float(chances[label]))
         for row, label, chances in zip(rows, judge.labels[rows], judge.chances(*outputs), strict=True)

@@ -1,10 +1,18 @@
 """The convex fit that frozen features allow."""
 
+import inspect
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from osal.learners.task import Task, balancing_weights
+
+
+class Lbfgs(torch.optim.LBFGS):
+    """Without a wrapper that imports torch's compiler, which takes longer than most commands' work."""
+
+    add_param_group = inspect.unwrap(torch.optim.LBFGS.add_param_group)
 
 
 def fit_softmax(features: Tensor, targets: Tensor, penalty: float, iterations: int) -> Tensor:
@@ -13,7 +21,7 @@ def fit_softmax(features: Tensor, targets: Tensor, penalty: float, iterations: i
     A row of `targets` sums to its image's weight, and may be spread over classes.
     """
     weight = features.new_zeros(targets.shape[1], features.shape[1])
-    solver = torch.optim.LBFGS([weight], max_iter=iterations, history_size=10, line_search_fn="strong_wolfe")
+    solver = Lbfgs([weight], max_iter=iterations, history_size=10, line_search_fn="strong_wolfe")
     pull, masses, total = targets.T @ features, targets.sum(1), targets.sum()
 
     def objective() -> Tensor:

@@ -17,7 +17,7 @@ from osal.data.augment import augment
 from osal.errors import OsalError
 from osal.learners.replay import replayed
 from osal.learners.task import Task, balancing_weights
-from osal.models.model import torch_generator
+from osal.models.model import DIVERGED, torch_generator
 from osal.progress import track
 
 
@@ -63,7 +63,7 @@ class Trainer:
             yield Step(batch.rows, batch.inputs, self.labels[batch.rows], index / self.steps, starts_epoch)
         self.network.eval()
         if not all(weights.isfinite().all() for weights in self.network.parameters()):
-            raise OsalError(f"training diverged at training.lr = {self.training.lr}; try a lower rate")
+            raise OsalError(DIVERGED)
 
     def stream(self, rows: Array, ratio: int = 1) -> Iterator[Batch]:
         """Endless batches, `ratio` times the labelled size, that go through `rows` in a new order each time."""

@@ -14,7 +14,7 @@ from osal.conventions import Array
 from osal.data.cache import Cache
 from osal.data.images import Resizing
 from osal.data.samples import Samples
-from osal.errors import OsalError
+from osal.errors import OsalError, Unreadable
 from osal.models.devices import batch_size, has_bfloat16, in_batches
 from osal.models.encoder import Frontend
 from osal.progress import track
@@ -65,19 +65,23 @@ class Embedder(Frontend):
             vectors = self.cache.get(digests)
             missing = list({digest: row for row, digest in enumerate(digests) if digest not in vectors}.values())
             for batch in blocks(len(missing), batch_size(BATCH, self.device)) if missing else ():
-                embedded = self._embed(some[np.array(missing[batch])])
+                embedded = self._embed(some[np.array(missing[batch])], [digests[row] for row in missing[batch]])
                 fresh = {digests[row]: vector.tobytes() for row, vector in zip(missing[batch], embedded, strict=True)}
                 self.cache.put(fresh)
                 vectors |= fresh
             yield np.frombuffer(b"".join(vectors[digest] for digest in digests), "<f4").reshape(len(digests), -1)
 
-    def _embed(self, samples: Samples) -> Array:
+    def _embed(self, samples: Samples, expected: list[bytes]) -> Array:
         def forward(pixels: Tensor) -> Tensor:
             return self.from_pixels(pixels / 255).float()
 
         _ = self.network  # loaded outside autocast
         with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.is_halved):
             embeddings = in_batches(forward, self.pixels(samples), len(samples), self.device).cpu().numpy()
+        # Hashed again, or the cache would for ever give one image's embedding for another.
+        for item, digest, before in zip(samples.items, samples.digests, expected, strict=True):
+            if digest != before:
+                raise Unreadable(str(item), "it changed while it was being read")
         if len(broken := samples.ids[~np.isfinite(embeddings).all(1)]):
             raise OsalError(f"the encoder's embedding of {broken[0]} is not finite")
         return embeddings.astype("<f4")

@@ -10,7 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from osal.conventions import Generator
+from osal.errors import OsalError
 from osal.models.devices import batch_size, has_bfloat16, in_batches
+
+DIVERGED = "training diverged, and the model's outputs are not finite; try a lower training.lr"
 
 
 class Backbone(nn.Module):
@@ -100,7 +103,9 @@ class Model(nn.Module):
     @torch.no_grad()
     def outputs(self, inputs: Tensor) -> "Outputs":
         features = self.read(inputs, lambda features: features)
-        return Outputs(features, self.classifier(features))
+        if not (logits := self.classifier(features)).isfinite().all():
+            raise OsalError(DIVERGED)
+        return Outputs(features, logits)
 
     @torch.no_grad()
     def read(self, inputs: Tensor, reading: Callable[[Tensor], Tensor]) -> Tensor:

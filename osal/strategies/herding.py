@@ -71,15 +71,15 @@ def cover(points: Array, answered: Array, sigma: float) -> Array:
 
 def herd(points: Array, weights: Array, covered: Array, sigma: float, count: int) -> list[int]:
     """Lazy greedy: a gain can only fall, so only those that might still be the largest are computed again."""
-    x, (u, c) = points.astype(np.float32), (torch.tensor(each, dtype=torch.float32) for each in (weights, covered))
+    x, u, c = (torch.tensor(each, dtype=torch.float32) for each in (points, weights, covered))
 
-    def of_products(products: Array) -> torch.Tensor:
-        return torch.from_numpy(products).sub_(1).mul_(2 / sigma**2).clamp_(-60, 0).exp_()
+    def of_products(products: torch.Tensor) -> torch.Tensor:
+        return products.sub_(1).mul_(2 / sigma**2).clamp_(-60, 0).exp_()
 
     whole = of_products(x @ x.T) if len(x) <= KEPT_WHOLE else None
 
     def kernel(rows: torch.Tensor) -> torch.Tensor:
-        return of_products(x[rows.numpy()] @ x.T) if whole is None else whole.index_select(0, rows)
+        return of_products(x[rows] @ x.T) if whole is None else whole.index_select(0, rows)
 
     gains = torch.cat([kernel(rows).sub_(c).relu_() @ u for rows in torch.arange(len(x)).split(4 * BLOCK)])
     is_stale, picks = torch.zeros(len(x), dtype=torch.bool), list[int]()

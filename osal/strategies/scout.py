@@ -11,6 +11,7 @@ from osal.strategies.herding import cover, herd
 
 SMALL_CLASS = 20  # images
 SEARCH = 200  # answers
+AT_ONCE = 1500  # picks; one cover's work grows with their square
 WIDE = 0.9  # a radius of about one class
 
 
@@ -22,7 +23,7 @@ class Scout(Strategy):
     batch is the one that best covers the weighted pool, by MaxHerding's greedy rule with radius `sigma`. While a class
     has no label, the batch covers the whole pool evenly instead; after 200 answers, a falling share of it does.
 
-    The cover is computed on `sample` images, drawn by weight.
+    The cover is computed on `sample` images, drawn by weight, and anew for every 1,500 picks.
     """
 
     cold_start = True
@@ -40,7 +41,6 @@ class Scout(Strategy):
         found = self.best_cover(view, points, is_asked, np.ones(len(points)), WIDE, count)
         if count == view.budget:
             return found
-        is_asked[found] = True
         rest = self.best_cover(view, points, is_asked, self.weights(view, atlas), self.sigma, view.budget - count)
         return np.concatenate([found, rest])
 
@@ -55,12 +55,14 @@ class Scout(Strategy):
         return weights / (sizes[predicted] + SMALL_CLASS) if self.balance else weights
 
     def best_cover(self, view: View, points: Array, is_asked: Array, weights: Array, sigma: float, count: int) -> Array:
-        rows = view.candidates[~is_asked[view.candidates]]
-        if not count:
-            return rows[:0]
-        chosen, weights = priority_sample(weights[rows], max(self.sample, 3 * count), view.rng)
-        some = points[rows[chosen]]
-        picks: Array = rows[chosen][herd(some, weights, cover(some, points[is_asked], sigma), sigma, count)]
+        """The picks, which are also marked in `is_asked`."""
+        picks = view.candidates[:0]
+        while size := min(count - len(picks), AT_ONCE):
+            rows = view.candidates[~is_asked[view.candidates]]
+            chosen, masses = priority_sample(weights[rows], max(self.sample, 3 * size), view.rng)
+            some = points[rows[chosen]]
+            picks = np.r_[picks, rows[chosen][herd(some, masses, cover(some, points[is_asked], sigma), sigma, size)]]
+            is_asked[picks] = True
         return picks
 
 

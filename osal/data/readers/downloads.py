@@ -1,3 +1,5 @@
+from http.client import HTTPException
+
 import numpy as np
 
 from osal.conventions import Array
@@ -28,7 +30,7 @@ class Downloads(NamedReader):
             which = {"split": split} if source == "svhn" else {"train": split == "train"}
             try:
                 part = getattr(datasets, DATASETS[source])(root, download=True, **which)
-            except (OSError, RuntimeError) as error:
+            except (OSError, RuntimeError, HTTPException) as error:
                 raise OsalError(f"cannot download {source} into {root}: {first_line(error)}") from None
             arrays[f"{split}_images"] = np.asarray(part.data)
             arrays[f"{split}_labels"] = np.asarray(part.labels if source == "svhn" else part.targets)

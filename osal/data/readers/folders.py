@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 from osal.conventions import UNLABELLED
@@ -93,10 +94,10 @@ def _listed_classes(folder: Path) -> dict[str, str] | None:
                 f"line {number}": line for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()
             }
             if path.suffix == ".txt":
-                return {f"images/{image}": label for image, label, *_ in map(str.split, lines.values())}
+                return {f"images/{image}": label for image, label, *_ in (line.split("\t") for line in lines.values())}
             if path.suffix == ".jsonl":
                 table = _from_json(lines)
-            elif "file_name" in read_text(path):
+            elif re.search("file[_ ]name", read_text(path), re.IGNORECASE):
                 table = read_table(path, ["file_name"])
             else:
                 continue

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from osal.blocks import LARGEST_IN_MEMORY
+from osal.blocks import LARGEST_IN_MEMORY, blocks, joined
 from osal.conventions import UNLABELLED, Array
 from osal.data.readers import Reader
 from osal.data.readers.arrays import from_arrays, items_in
@@ -53,7 +53,8 @@ class Npy(Reader):
 
     def _read(self, path: Path) -> tuple[Samples, list[str], list[str]]:
         with naming(path, *DAMAGE):
-            items = items_in(_mapped(path), "the array")
+            mapped = items_in(_mapped(path), "the array")
+        items = joined((mapped[block] for block in blocks(len(mapped))), len(mapped))  # the file may change later
         samples, blanks = Samples.from_rows(items, np.full(len(items), UNLABELLED)), [""] * len(items)
         stems = f"{path.stem}_labels", re.sub("embeddings|features|images", "labels", path.stem), "labels"
         beside = (path.with_name(stem + suffix) for stem in stems for suffix in (*SUFFIXES, ".txt", ".npy"))

@@ -3,7 +3,7 @@ data: data/imglist/benchmark_cifar100/train_cifar100.txt
 unlabeled: data/imglist/benchmark_cifar100/train_tin.txt
 benchmark: data/imglist/benchmark_cifar100
 encoder: wrn-28-2:widen=10
-learner: {name: udg, clusters: 2000, purity: 0.7, outlier_purity: 0.9, boost: 1}
+learner: {name: udg, warm_iterations: 0, clusters: 2000, purity: 0.7, outlier_purity: 0.9, boost: 1}
 detector: msp
 holdout: 0  # train on every label; the threshold then takes a second, cross-validated training
 training:

@@ -4,7 +4,7 @@ data: data/imglist/benchmark_cifar10/train_cifar10.txt
 unlabeled: data/imglist/benchmark_cifar10/train_tin.txt
 benchmark: data/imglist/benchmark_cifar10
 encoder: resnet18-cifar
-learner: {name: udg, clusters: 1000, purity: 0.8, outlier_purity: 0.8, boost: 2}
+learner: {name: udg, warm_iterations: 0, clusters: 1000, purity: 0.8, outlier_purity: 0.8, boost: 2}
 detector: msp
 holdout: 0  # train on every label; the threshold then takes a second, cross-validated training
 training:

@@ -1,0 +1,181 @@
+"""Kills five commands at random moments, starts each again, and compares the end with that of an unbroken one.
+
+python benchmarks/kills.py CLASS_FOLDERS [KILLS_OF_EACH [COMMAND,COMMAND]]
+"""
+
+import csv
+import multiprocessing
+import os
+import random
+import shutil
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+from tables import heading, row
+from timing import timed
+
+from osal import cli
+from osal.data import readers
+from osal.labeling.project import Project
+
+MODEL = "--encoder", "resnet18.a1_in1k", "--image-size", 32
+ROUNDS = "--rounds", 3, "--budget", 20, *MODEL
+# Imports are done before the fork, so that every kill falls in the command's own work.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["__main__", "timm", "osal.comparison.comparing", "osal.labeling.server"])
+
+
+def in_child(folder, arguments):
+    os.setsid()
+    os.chdir(folder)
+    os.environ["OSAL_CACHE"] = str(folder / "cache")
+    sys.argv, sys.stdout = ["osal", *map(str, arguments)], Path("output").open("w")  # noqa: SIM115
+    cli.main()
+
+
+def was_killed(folder, arguments, after=None):
+    """Otherwise it ended sooner, and well."""
+    process = PROCESSES.Process(target=in_child, args=(folder, arguments))
+    process.start()
+    process.join(after)
+    if process.is_alive():
+        process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.join()
+    assert process.exitcode in (0, -signal.SIGKILL), arguments
+    return bool(process.exitcode)
+
+
+def answers(folder):
+    return {each.id: each.answer for each in Project(folder / "out").ledger().latest.values()}
+
+
+def measured(folder):
+    with (folder / "out/rounds.csv").open() as file:
+        return [each | {"seconds": None} for each in csv.DictReader(file)]
+
+
+class Run:
+    """What the other commands share with it: how to begin, what to call, what must hold after a kill, and the end."""
+
+    def __init__(self, data):
+        dataset = readers.read(data)
+        self.data, self.classes = Path(data).absolute(), dataset.classes[:3]
+        self.truth = {name: name.split("/")[-2] for name in dataset.train.ids}
+        self.truth = {name: each if each in self.classes else "unknown" for name, each in self.truth.items()}
+
+    def begin(self, folder):
+        lines = (f"{name},{answer}\n" for name, answer in self.truth.items())
+        (folder / "answers.csv").write_text("id,label\n" + "".join(lines))
+
+    def arguments(self, folder):
+        if (folder / "out/osal.db").exists():
+            return "resume", "out"
+        return "run", "--data", self.data, "--strategy", "pal", *ROUNDS, "--out", "out"
+
+    def attempt(self, folder, after=None):
+        return was_killed(folder, self.arguments(folder), after)
+
+    def end(self, folder):
+        return measured(folder), (folder / "out/queries.csv").read_text(), (folder / "out/scores.csv").read_text()
+
+
+class Compare(Run):
+    def arguments(self, folder):
+        grid = "--strategies", "scout,random", "--seeds", 2, "--no-limits", "--jobs", 1
+        return "compare", "--data", self.data, *grid, *ROUNDS, "--out", "out"
+
+    def end(self, folder):
+        return measured(folder), (folder / "out/report.html").read_text().rstrip().endswith("</html>")
+
+
+class Init(Run):
+    def arguments(self, folder, *labels):
+        labels = labels or ("--labels", "answers.csv")
+        return "init", "out", "--data", self.data, "--classes", ",".join(self.classes), *MODEL, *labels
+
+    def end(self, folder):
+        return answers(folder), Project(folder / "out").catalogue.digests()
+
+
+class Import(Init):
+    start = None
+
+    def begin(self, folder):
+        super().begin(folder)
+        if not self.start:
+            was_killed(folder, Init.arguments(self, folder, "--seed", 0))
+            self.start = shutil.copytree(folder / "out", folder.with_name(f"{folder.name} start"))
+        shutil.copytree(self.start, folder / "out", dirs_exist_ok=True)
+
+    def attempt(self, folder, after=None):
+        killed = was_killed(folder, ("import", "out", "answers.csv"), after)
+        assert answers(folder) in ({}, self.truth), "a file went in by halves"
+        return killed
+
+
+class Label(Import):
+    """A client answers image by image until the server dies. Each answer that was confirmed must be there."""
+
+    def attempt(self, folder, after=None):
+        confirmed, is_over = answers(folder), threading.Event()
+        (folder / "output").write_text("")
+        client = threading.Thread(target=self.answer, args=(folder, confirmed, is_over))
+        client.start()
+        was_killed(folder, ("label", "out", "--no-browser", "--budget", 12), after or 5)
+        is_over.set()
+        client.join()
+        assert confirmed.items() <= answers(folder).items() <= self.truth.items(), "an answer was lost"
+        self.confirmed = len(confirmed)
+        return bool(after)
+
+    def answer(self, folder, confirmed, is_over):
+        while not (words := (folder / "output").read_text().split()) and not is_over.wait(0.01):
+            pass
+        with suppress(httpx.TransportError, IndexError), httpx.Client(base_url=words[2], trust_env=False) as server:
+            while not is_over.is_set():
+                for item in server.post("api/batch", json={}).raise_for_status().json()["items"] or ():
+                    given = {"key": item["key"], "answer": self.truth[item["id"]], "was": item["answer"]}
+                    server.post("api/answer", json={"answers": [given]}).raise_for_status()
+                    confirmed[item["id"]] = given["answer"]
+                    time.sleep(0.1)
+
+    def end(self, folder):
+        return self.confirmed > 0
+
+
+def torment(command, kills, scratch):
+    def fresh(number):
+        (folder := scratch / f"{type(command).__name__} {number}").mkdir()
+        command.begin(folder)
+        return folder
+
+    command.attempt(fresh("warm"))
+    seconds, _ = timed(command.attempt, unbroken := fresh("unbroken"))
+    expected, ends, left = command.end(unbroken), 0, kills
+    while left:
+        folder = fresh(ends)
+        while command.attempt(folder, random.uniform(0, seconds) if left else None):
+            left -= 1
+        assert command.end(folder) == expected, folder
+        ends += 1
+    row(type(command).__name__.lower(), kills, f"{seconds:.1f}", ends)
+
+
+def main(data, kills=40, names="run,compare,init,import,label"):
+    random.seed(0)
+    heading("Command", "Kills", "Seconds, unbroken", "Ends, all as unbroken")
+    with TemporaryDirectory() as scratch:
+        for name in names.split(","):
+            torment(globals()[name.title()](data), int(kills), Path(scratch))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,168 @@
+"""Image files as cameras, scanners and editors leave them."""
+
+import os
+import struct
+import time
+import zlib
+
+import numpy as np
+import pytest
+from conftest import write_images
+from PIL import Image
+
+import osal
+from osal.data import readers
+from osal.data.digests import digest_of
+from osal.data.images import Resizing, open_image
+from osal.errors import Unreadable
+
+RAMP = np.linspace(0, 255, 64)
+CLEAN = Image.fromarray(np.stack(np.broadcast_arrays(RAMP, RAMP[:48, None], 90), 2).round().astype(np.uint8))
+GREY = CLEAN.convert("L")
+
+
+def turned(path, **options):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    CLEAN.transpose(Image.Transpose.ROTATE_90).save(path, exif=exif.tobytes(), **options)
+
+
+def animated(path):
+    CLEAN.save(path, save_all=True, append_images=[Image.new("RGB", CLEAN.size)], lossless=True)
+
+
+def grey_as(dtype, white):
+    return Image.fromarray((np.asarray(GREY) / 255 * white).astype(dtype)).save
+
+
+VARIANTS = {  # the way of saving, and the mean error that its compression may bring
+    "turned.jpg": (turned, 2),
+    "turned.png": (turned, 0),
+    "turned.tif": (turned, 0),
+    "turned.webp": (lambda path: turned(path, lossless=True), 0),
+    "turned.heic": (turned, 3),
+    "progressive.jpeg": (lambda path: CLEAN.save(path, progressive=True), 2),
+    "cmyk.jpg": (CLEAN.convert("CMYK").save, 2),
+    "cmyk.tiff": (CLEAN.convert("CMYK").save, 0),
+    "palette.png": (CLEAN.quantize().save, 4),
+    "opaque.png": (CLEAN.convert("RGBA").save, 0),
+    "animated.gif": (animated, 4),
+    "animated.png": (animated, 0),
+    "animated.webp": (animated, 0),
+    "pages.tif": (animated, 0),
+    "plain.avif": (CLEAN.save, 3),
+    "plain.bmp": (CLEAN.save, 0),
+    "UPPER.PNG": (CLEAN.save, 0),
+    "really a png.jpg": (lambda path: CLEAN.save(path, "PNG"), 0),
+    "café, 猫 (1).png": (CLEAN.save, 0),
+    "grey.png": (GREY.save, 0),
+    "grey with alpha.png": (GREY.convert("LA").save, 0),
+    "grey 16.png": (grey_as("<u2", 65535), 0),
+    "grey 16.tif": (grey_as(">u2", 65535), 0),
+    "grey float.tif": (grey_as("f4", 1), 0),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_variant_gives_the_clean_pixels(name, tmp_path):
+    save, tolerance = VARIANTS[name]
+    save(tmp_path / name)
+    (item,), expected = readers.read_all(str(tmp_path)).items, GREY.convert("RGB") if "grey" in name else CLEAN
+    assert np.abs(np.asarray(open_image(item), float) - expected).mean() <= tolerance
+
+
+def test_what_is_transparent_is_white_and_any_size_will_do(tmp_path):
+    Image.new("RGBA", (1, 1), (9, 9, 9, 0)).save(tmp_path / "a.png")
+    Image.new("P", (3000, 2), 0).save(tmp_path / "b.gif", transparency=0)
+    assert (Resizing(16)(readers.read_all(str(tmp_path)).items) == 255).all()
+
+
+def test_a_large_jpeg_is_decoded_smaller_to_nearly_the_same_pixels(tmp_path):
+    CLEAN.resize((1600, 1200)).save(path := tmp_path / "large.jpg")
+    assert open_image(str(path), 96).size == (200, 150)
+    quick = Resizing(64)(np.array([str(path)], object))[0].permute(1, 2, 0).numpy()
+    assert np.abs(quick - np.asarray(Image.open(path).resize((64, 64)), float)).mean() < 1
+
+
+def truncated(path):
+    CLEAN.save(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+
+
+def vast(path):
+    """A header that promises 400 megapixels."""
+    CLEAN.save(path)
+    content = bytearray(path.read_bytes())
+    content[16:24] = struct.pack(">II", 20_000, 20_000)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "reason"),
+    [
+        ("cut.jpg", truncated, "runcated"),
+        ("cut.png", truncated, "runcated"),
+        ("empty.png", lambda path: path.touch(), "it is empty"),
+        ("page.jpg", lambda path: path.write_text("<html>404</html>"), "in no image format"),
+        ("dangling.jpg", lambda path: path.symlink_to("gone"), "No such file"),
+        ("itself.jpg", lambda path: path.symlink_to(path), "symbolic links"),
+        ("pipe.jpg", os.mkfifo, "not a file"),
+        ("vast.png", vast, "over 250 megapixels"),
+        ("sparse.tif", lambda path: (path.touch(), os.truncate(path, 2 * 10**9)), "over 1 GB"),
+    ],
+)
+def test_a_bad_image_stops_a_run_by_name_and_is_left_out_of_a_project(name, spoil, reason, tiny_timm, tmp_path):
+    write_images(tmp_path / "data", 6, 0, ["ant", "bee"])
+    spoil(tmp_path / "data/ant" / name)
+    options = {"data": tmp_path / "data", "encoder": tiny_timm, "image_size": 32}
+    with pytest.raises(Unreadable, match=f"{name}: .*{reason}"):
+        osal.run(out=tmp_path / "run", initial=1, **options)
+    status = osal.init(tmp_path / "project", classes="ant", **options)
+    assert (status.images, list(status.unreadable)) == (12, [f"ant/{name}"])
+
+
+def test_heic_without_the_extra_says_what_to_install(tmp_path, monkeypatch):
+    CLEAN.save(tmp_path / "phone.HEIC")
+    monkeypatch.delitem(Image.OPEN, "HEIF")
+    monkeypatch.setattr(Image, "ID", [name for name in Image.ID if name != "HEIF"])
+    with pytest.raises(Unreadable, match=r"pip install .*\[heic\]"):
+        open_image(str(tmp_path / "phone.HEIC"))
+
+
+def test_litter_and_link_loops_add_no_image_and_shift_no_label(tmp_path):
+    root = tmp_path / "data"
+    write_images(root / "train", 2, 0, ["ant", "bee"])
+    for folder in ("__MACOSX/ant", "train/__MACOSX", "train/.ipynb_checkpoints", "train/ant/.ipynb_checkpoints"):
+        (root / folder).mkdir(parents=True)
+        CLEAN.save(root / folder / "0.png")
+    for name in (".DS_Store", "train/ant/._0.png", "train/bee/Thumbs.db"):
+        (root / name).write_text("litter")
+    for name, target in {"up": root, "above": tmp_path, "itself": root / "train/ant/itself"}.items():
+        (root / "train/ant" / name).symlink_to(target)
+    dataset = readers.read(str(root))
+    assert (dataset.classes, dataset.train.labels.tolist()) == (["ant", "bee"], [0, 0, 1, 1])
+
+
+def test_a_name_that_is_not_unicode_can_be_queried(tiny_timm, tmp_path):
+    write_images(tmp_path / "data/train", 4, 0, ["ant", "bee"])
+    write_images(tmp_path / "data/test", 2, 1, ["ant", "bee"])
+    (tmp_path / "data/train/ant/0.png").rename(tmp_path / "data/train/ant" / os.fsdecode(b"caf\xe9.png"))
+    osal.train(data=tmp_path / "data", encoder=tiny_timm, image_size=32, out=tmp_path / "run")
+    assert r"caf\udce9.png,ant" in (tmp_path / "run/initial.csv").read_text()
+
+
+def test_a_file_is_hashed_again_only_when_it_has_changed(tmp_path, monkeypatch):
+    def digests():
+        return readers.read_all(str(tmp_path)).digests
+
+    monkeypatch.setattr("osal.data.digests.SETTLED", 0)
+    CLEAN.save(path := tmp_path / "a.bmp")
+    first, status = digests(), path.stat()
+    with monkeypatch.context() as patched:
+        patched.setattr("osal.data.digests.open_file", None)
+        assert digests() == first
+    time.sleep(0.02)
+    GREY.convert("RGB").save(path)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # the same size and the same time
+    assert digests() == [digest_of(str(path))] != first
