@@ -34,8 +34,8 @@ def warm(size, source_size=0):
 
 
 def bare(embedder, count):
-    pixels = torch.rand(BATCH, 3, embedder.resizing.size, embedder.resizing.size)
-    return timed(lambda: [embedder.network(pixels) for _ in range(3)])[0] * count / (3 * BATCH)
+    batches = torch.rand(3 * BATCH, 3, embedder.resizing.size, embedder.resizing.size).split(embedder.at_once)
+    return timed(list, map(embedder.network, batches))[0] * count / (3 * BATCH)
 
 
 def photos(source, folder):
@@ -53,7 +53,8 @@ def photos(source, folder):
     plain = datasets.ImageFolder(folder / "photos", transforms.Compose([resize, transforms.ToTensor()]))
 
     def through_loader(workers):
-        return torch.cat([embedder.from_pixels(pixels) for pixels, _ in DataLoader(plain, BATCH, num_workers=workers)])
+        loader = DataLoader(plain, embedder.at_once, num_workers=workers)
+        return torch.cat([embedder.from_pixels(pixels) for pixels, _ in loader])
 
     for workers in (0, 2):
         seconds, theirs = timed(through_loader, workers)

@@ -12,6 +12,7 @@ import signal
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -66,9 +67,8 @@ class Run:
     """What the other commands share with it: how to begin, what to call, what must hold after a kill, and the end."""
 
     def __init__(self, data):
-        dataset = readers.read(data)
-        self.data, self.classes = Path(data).absolute(), dataset.classes[:3]
-        self.truth = {name: name.split("/")[-2] for name in dataset.train.ids}
+        self.data, self.classes = Path(data).absolute(), readers.read(data).classes[:3]
+        self.truth = {name: name.split("/")[-2] for name in readers.read_all(data).ids}
         self.truth = {name: each if each in self.classes else "unknown" for name, each in self.truth.items()}
 
     def begin(self, folder):
@@ -127,13 +127,14 @@ class Label(Import):
     def attempt(self, folder, after=None):
         confirmed, is_over = answers(folder), threading.Event()
         (folder / "output").write_text("")
-        client = threading.Thread(target=self.answer, args=(folder, confirmed, is_over))
-        client.start()
-        was_killed(folder, ("label", "out", "--no-browser", "--budget", 12), after or 5)
-        is_over.set()
-        client.join()
+        with ThreadPoolExecutor() as threads:
+            client = threads.submit(self.answer, folder, confirmed, is_over)
+            try:
+                was_killed(folder, ("label", "out", "--no-browser", "--budget", 12), after or 5)
+            finally:
+                is_over.set()
+            client.result()
         assert confirmed.items() <= answers(folder).items() <= self.truth.items(), "an answer was lost"
-        self.confirmed = len(confirmed)
         return bool(after)
 
     def answer(self, folder, confirmed, is_over):
@@ -148,7 +149,8 @@ class Label(Import):
                     time.sleep(0.1)
 
     def end(self, folder):
-        return self.confirmed > 0
+        assert answers(folder)
+        print(len(answers(folder)), "answers came through the page", file=sys.stderr)
 
 
 def torment(command, kills, scratch):

@@ -81,7 +81,8 @@ def read_bytes(path: Path, largest: int = LARGEST_TEXT) -> bytes:
 
 def read_text(path: Path) -> str:
     """By its byte-order mark, or else as UTF-8, or else as Windows-1252; with any system's line ends made plain."""
-    decoded = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    content = read_bytes(path)
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup if content else ""
     return io.StringIO(decoded, newline=None).read()
 
 
@@ -92,6 +93,16 @@ class Located(str):
 
 
 class _TextLoader(yaml.BaseLoader):
+    values = 0
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        """An alias counts each time, since a few lines of them can stand for a billion values."""
+        self.values += 1
+        if self.values > LARGEST_YAML // 2:
+            raise yaml.MarkedYAMLError(problem="its aliases stand for too many values", problem_mark=node.start_mark)
+        self.constructed_objects.clear()
+        return super().construct_object(node, deep)
+
     def construct_scalar(self, node: Any) -> Located:
         text = Located(super().construct_scalar(node))
         text.line = node.start_mark.line + 1

@@ -41,10 +41,11 @@ def read_table(path: Path, names: Sequence[str]) -> Table:
     if not (found := re.search(rf'^(.*[,;\t])?[" ]*({cell})[" ]*([,;\t].*)?$', text, re.IGNORECASE | re.MULTILINE)):
         raise OsalError(f"expected a header row with a column named {' or '.join(names[:2])}")
     try:
-        delimiter = csv.Sniffer().sniff(found[0], ",;\t").delimiter if found[1] or found[3] else "\t"
-        first, *rows = csv.reader(io.StringIO(text[found.start() :]), delimiter=delimiter, skipinitialspace=True)
+        beside = (found[1] or "")[-1:] + (found[3] or "")[:1]
+        delimiter, lines = csv.Sniffer().sniff(found[0], beside).delimiter if beside else "\t", text[found.start() :]
+        first, *rows = csv.reader(io.StringIO(lines), delimiter=delimiter, skipinitialspace=True, strict=True)
     except csv.Error as error:
-        raise OsalError(f"cannot read it as a table: {first_line(error)}") from None
+        raise OsalError(f"cannot read it as a table; is a quotation mark unpaired? ({first_line(error)})") from None
     header, filled = [name.strip().lower().replace(" ", "_") for name in first], {}
     for number, cells in enumerate(rows, text.count("\n", 0, found.start()) + 2):
         if "".join(cells[len(header) :]).strip():

@@ -48,6 +48,7 @@ def test_class_names_stay_as_written(encoding, config):
     [
         ("seed: 1\nseed: 2", "line 2: not valid YAML: 'seed' is given twice"),
         ("seed: 1\n\tbudget: 2", "line 2: not valid YAML"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "too many values"),
         ("- seed", "must hold `key: value` lines"),
         ("buget: 3", "did you mean 'budget'"),
         ("training: 3", "expected a mapping"),

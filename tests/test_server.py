@@ -4,6 +4,9 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import httpx
 import numpy as np
@@ -44,6 +47,13 @@ def test_nobody_else_gets_in(client, address, project):
     assert client.post("api/like_photo", content=b"no photo").status_code == 400
     assert "default-src 'self'" in client.get("").headers["content-security-policy"]
     assert stored(project) == {}
+
+
+def test_a_request_past_the_limit_is_refused_unread(address):
+    url = urlsplit(address)
+    with closing(HTTPConnection(url.netloc, timeout=10)) as connection:
+        connection.request("POST", f"{url.path}api/like_photo", headers={"Content-Length": str(10**11)})
+        assert connection.getresponse().status == 413
 
 
 def test_a_file_that_changed_is_not_shown_in_the_image_s_place(client, project):

@@ -15,7 +15,7 @@ from torchvision import datasets, transforms
 
 import osal
 from osal import OsalError
-from osal.data import readers
+from osal.data import given, readers
 from osal.data.images import open_image
 from osal.experiments.given import source_of
 
@@ -178,6 +178,36 @@ def test_arrays_and_tensors(embeddings):
     vectors = torch.utils.data.TensorDataset(torch.tensor(test), torch.tensor(test_labels))
     vectors.classes = CLASSES
     assert content({"train": (train, np.array(CLASSES)[labels]), "test": vectors}) == content(embeddings)
+
+
+def test_entries_as_lists_or_mappings_and_a_mix_of_forms():
+    pixels = np.random.default_rng(0).integers(256, size=(4, 8, 8, 3), dtype=np.uint8)
+    pairs = list(zip(pixels, "abab", strict=True))
+    forms = pairs, [list(pair) for pair in pairs], [{"label": label, "img": image} for image, label in pairs]
+    assert len({given.keep(form) for form in forms}) == 1
+    for bad, message in (({"train": (pixels, [0, 1, 0, 1]), "test": pairs}, "mixes arrays"), ([{}], "row 0")):
+        with pytest.raises(OsalError, match=message):
+            given.keep(bad)
+
+
+def test_labels_in_an_array_are_classes_or_missing_or_refused(tmp_path):
+    np.save(path := tmp_path / "x.npy", np.eye(3))
+    for labels, classes in (([0, 1, np.nan], ["0", "1"]), ([b"a", b"b", b"a"], ["a", "b"])):
+        np.save(tmp_path / "labels.npy", labels)
+        assert readers.read(str(path)).classes == classes
+    np.save(tmp_path / "labels.npy", [0, 1, 0.4])
+    with pytest.raises(OsalError, match=r"0\.4 is no class"):
+        readers.read(str(path))
+    np.save(tmp_path / "labels.npy", [0, 1])
+    assert len(readers.read_all(str(path))) == 3
+
+
+def test_a_comma_in_a_heading_and_an_unpaired_quotation_mark(tmp_path):
+    (path := tmp_path / "list.csv").write_text("path;label;note (a, b)\na.png;ant;\nb.png;bee;\n")
+    assert readers.read(str(path)).classes == ["ant", "bee"]
+    path.write_text('path,label\n"a.png,ant\nb.png,bee\n')
+    with pytest.raises(OsalError, match="quotation mark"):
+        readers.read(str(path))
 
 
 def test_a_module_as_the_encoder_serves_later_commands_too(photos, tmp_path, osal_command):

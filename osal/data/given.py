@@ -14,6 +14,7 @@ from osal.conventions import Array
 from osal.data.digests import folder_digest
 from osal.data.images import as_rgb
 from osal.data.readers.arrays import images_in, items_in, stacked
+from osal.data.readers.named import name_of
 from osal.errors import OsalError, naming
 from osal.files import cache_folder
 from osal.tables import write_csv
@@ -50,8 +51,10 @@ def _write(splits: Mapping[str, Any], folder: Path) -> str:
             arrays += [items_in(stacked(vectors), split)] if vectors else []
         if labels is not None and len(labels) != len(own):
             raise OsalError(f"{split} has {len(own)} rows and {len(labels)} labels")
-        names = _class_names(items)
-        rows += [{"label": _name(label, names), "split": split} for label in (own if labels is None else labels)]
+        classes, labels = _class_names(items), own if labels is None else labels
+        rows += [{"label": name_of(_numpy(label).item(), classes), "split": split} for label in labels]
+    if arrays and sum(map(len, arrays)) < len(rows):
+        raise OsalError("it mixes arrays with single images; give (array, labels), or a Dataset, for every split")
     if arrays:
         np.save(folder / "given.npy", np.concatenate(arrays))
         write_csv(folder / "labels.csv", ("label", "split"), rows, for_spreadsheet=False)
@@ -77,29 +80,20 @@ def _pairs(dataset: Any) -> Iterator[Pair]:
     is_indexed = hasattr(dataset, "__len__") and not isinstance(dataset, torch.utils.data.IterableDataset)
     for entry in (dataset[row] for row in range(len(dataset))) if is_indexed else dataset:
         if isinstance(entry, Mapping):
-            yield entry.get("image", next(iter(entry.values()))), entry.get("label")
-        elif isinstance(entry, tuple):
+            yield entry.get("image", next((entry[key] for key in entry if key != "label"), None)), entry.get("label")
+        elif isinstance(entry, tuple) or (isinstance(entry, list) and len(entry) == 2 and np.ndim(entry[0])):
             yield entry[0], entry[1] if len(entry) > 1 else None
         else:
             yield entry, None
 
 
-def _class_names(dataset: Any) -> Sequence[str] | None:
+def _class_names(dataset: Any) -> Sequence[str]:
     """torchvision's, also under a Subset, or Hugging Face's."""
     if isinstance(dataset, torch.utils.data.Subset):
         return _class_names(dataset.dataset)
     features = getattr(dataset, "features", None)
     label = features.get("label") if isinstance(features, Mapping) else None
-    return getattr(dataset, "classes", None) if label is None else getattr(label, "names", None)
-
-
-def _name(label: Any, names: Sequence[str] | None) -> str:
-    value = "" if label is None else _numpy(label).item()
-    if isinstance(value, float) and not value.is_integer():
-        raise OsalError(f"the label {value} is no class")
-    if isinstance(value, str):
-        return value
-    return str(names[int(value)]) if names is not None and 0 <= value < len(names) else str(int(value))
+    return getattr(dataset, "classes", ()) if label is None else getattr(label, "names", ())
 
 
 def _numpy(values: Any) -> Array:

@@ -26,7 +26,7 @@ class Deployed(nn.Module):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         seen = seen_by(self.model, self.model.features(self.embedder.from_pixels(pixels.permute(0, 3, 1, 2) / 255)))
-        scores = self.detector.score(seen).float()
+        scores = self.detector.score(seen).float().to(pixels.device)
         return (*self.judge.decide(scores, self.model.classifier(seen.features)), scores)
 
 

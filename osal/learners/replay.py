@@ -1,8 +1,8 @@
 """CUDA graphs. Launching a small network's kernels one by one takes several times as long as running them."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Generic, TypeVar
 
 import torch
@@ -46,16 +46,13 @@ class Replay(Generic[T]):
     def _run(self, arguments: list[Tensor]) -> T:
         """On the stream that will be recorded, since autograd ties each gradient to the stream that first made it."""
         self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream), _tuning():
+        with torch.cuda.stream(self._stream), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*capturable=True")  # an optimiser's, which will be recorded
             results = self._function(*arguments)
         torch.cuda.current_stream().wait_stream(self._stream)
         return results
 
     def _record(self, slots: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], T]:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"), _tuning():
+        with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
             return graph, slots, self._function(*slots)
-
-
-def _tuning() -> AbstractContextManager[None]:
-    return torch.backends.cudnn.flags(enabled=True, benchmark=True)

@@ -54,7 +54,7 @@ class Udg(Learner):
     auxiliary: NonNegativeFloat = 0.1
     dimensions: PositiveInt = 256
     iterations: PositiveInt = 20
-    warm_iterations: NonNegativeInt = 4
+    warm_iterations: NonNegativeInt = 8
     ratio: PositiveInt = 2
 
     def train(self, model: Model, task: Task) -> None:

@@ -21,6 +21,7 @@ from osal.progress import track
 
 BATCH = 32
 STEP = 8 * BATCH
+PIXELS_AT_ONCE = 8 * 224**2  # with more, a transformer's activations outgrow a CPU's cache
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Embedder(Frontend):
     ) -> None:
         self._load, self.resizing, self.device = load, resizing, device
         self.weights_digest, self.is_halved = description.weights_digest, not exact and has_bfloat16(device)
+        self.at_once = batch_size(min(BATCH, max(1, PIXELS_AT_ONCE // resizing.size**2)), device)
         self.mean, self.std = torch.tensor([description.mean, description.std], device=device)[..., None, None]
         self.cache = Cache(hashlib.sha256(repr((description, resizing, exact)).encode()).hexdigest()[:32])
 
@@ -77,7 +79,7 @@ class Embedder(Frontend):
 
         _ = self.network  # loaded outside autocast
         with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.is_halved):
-            embeddings = in_batches(forward, self.pixels(samples), len(samples), self.device).cpu().numpy()
+            embeddings = in_batches(forward, self.pixels(samples), self.at_once, self.device).cpu().numpy()
         # Hashed again, or the cache would for ever give one image's embedding for another.
         for item, digest, before in zip(samples.items, samples.digests, expected, strict=True):
             if digest != before:

@@ -32,7 +32,7 @@ class Backbone(nn.Module):
 
 
 class MixedPrecision(nn.Sequential):
-    """Layers that train in bfloat16 where the device has it. They score in float32, which ODIN's small step needs."""
+    """Layers that train in bfloat16 where the device has it. They score without it, as ODIN's step is small."""
 
     def forward(self, input: Tensor) -> Tensor:
         is_halved = self.training and has_bfloat16(input.device)

@@ -1,5 +1,7 @@
 """Data sets whose labels are names: from folders, tables and label files."""
 
+import math
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -26,6 +28,17 @@ def from_names(samples: Samples, names: Sequence[str], splits: Sequence[str]) ->
     label_of = NO_CLASS | {name: label for label, name in enumerate(classes)}
     labelled = replace(samples, labels=np.array([label_of.get(name, UNLABELLED) for name in names], np.int64))
     return Dataset(labelled[parts[0]], labelled[parts[1]] if tests else None, classes)
+
+
+def name_of(label: object, classes: Sequence[str] = ()) -> str:
+    """The name for a label from an array, which may be a position in `classes`. A missing one has an empty name."""
+    if label is None or (isinstance(label, float) and math.isnan(label)):
+        return ""
+    if isinstance(label, str | bytes):
+        return os.fsdecode(label)
+    if not isinstance(label, int | float) or label % 1:
+        raise OsalError(f"the label {label} is no class")
+    return str(classes[int(label)] if 0 <= label < len(classes) else int(label))
 
 
 def typed(names: Sequence[str]) -> list[str]:

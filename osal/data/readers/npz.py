@@ -10,7 +10,7 @@ from osal.blocks import LARGEST_IN_MEMORY, blocks, joined
 from osal.conventions import UNLABELLED, Array
 from osal.data.readers import Reader
 from osal.data.readers.arrays import from_arrays, items_in
-from osal.data.readers.named import from_names, typed
+from osal.data.readers.named import from_names, name_of, typed
 from osal.data.samples import Dataset, Samples
 from osal.errors import OsalError, naming
 from osal.files import cache_folder, read_text
@@ -46,12 +46,12 @@ class Npy(Reader):
         return source.lower().endswith(".npy") and Path(source).is_file()
 
     def read_all(self, source: str) -> Samples:
-        return self._read(Path(source))[0]
+        return self._read(Path(source), needs_labels=False)[0]
 
     def read(self, source: str) -> Dataset:
         return from_names(*self._read(Path(source)))
 
-    def _read(self, path: Path) -> tuple[Samples, list[str], list[str]]:
+    def _read(self, path: Path, *, needs_labels: bool = True) -> tuple[Samples, list[str], list[str]]:
         with naming(path, *DAMAGE):
             mapped = items_in(_mapped(path), "the array")
         items = joined((mapped[block] for block in blocks(len(mapped))), len(mapped))  # the file may change later
@@ -62,6 +62,8 @@ class Npy(Reader):
             return samples, blanks, blanks
         with naming(file, *DAMAGE):
             names, ids, splits = _labels(file)
+            if len(names) != len(items) and file.stem == "labels" and not needs_labels:  # they are another array's
+                return samples, blanks, blanks
             if len(names) != len(items):
                 raise OsalError(f"it has {len(names):,} labels, and {path.name} has {len(items):,} rows")
             if any(ids) and len(set(ids) - {""}) < len(ids):
@@ -75,11 +77,7 @@ def _labels(file: Path) -> tuple[list[str], list[str], list[str]]:
     if file.suffix == ".txt":
         return [line.strip() for line in read_text(file).split("\n") if line.strip()], [], []
     if file.suffix == ".npy":
-        return (
-            [f"{each:.0f}" if isinstance(each, float) else str(each) for each in _mapped(file).ravel().tolist()],
-            [],
-            [],
-        )
+        return [name_of(label) for label in _mapped(file).ravel().tolist()], [], []
     table = read_table(file, LABEL_COLUMNS)
     return table.column(LABEL_COLUMNS), table.column(["id"]), table.column(["split"])
 
