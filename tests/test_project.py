@@ -9,7 +9,9 @@ from projects import WANTED, embedded_project, play, scene, shown_in, stored, wr
 
 import osal
 from osal import OsalError
+from osal.conventions import generator
 from osal.data import readers
+from osal.labeling.batches import spot_checks
 from osal.labeling.intake import Intake
 from osal.labeling.project import Project
 from osal.models.pretrained import Embedder
@@ -227,3 +229,19 @@ def test_what_is_kept_of_a_pool_changes_no_result_and_follows_its_images(project
         assert osal.predict(project).rows == kept
     write_scenes(project.parent / "photos/more", 2, seed=9)
     assert len(osal.predict(project).rows) == len(kept) + 12
+
+
+def test_spot_checks_take_sure_images_and_only_where_knowns_are_rare():
+    chances, candidates = np.full((1000, 2), 0.01), np.arange(100, 1000)
+    chances[::25, 0] = 0.95
+    checks = spot_checks(chances, candidates, 48, generator(0))
+    assert len(set(checks)) == 12 and np.isin(checks, candidates).all() and (chances[checks, 0] > 0.9).all()
+    chances[::4, 1] = 0.95
+    assert not len(spot_checks(chances, candidates, 48, generator(0)))
+
+
+def test_a_batch_with_spot_checks_is_full_and_asks_nothing_twice(tmp_path, monkeypatch):
+    project, truth = embedded_project(tmp_path)
+    monkeypatch.setattr("osal.labeling.batches.RARE", 1)
+    asked = [row["id"] for _ in range(3) for row in play(project, lambda name: shown_in(f"{truth[name]}-"))]
+    assert len(set(asked)) == len(asked) == 300

@@ -3,24 +3,31 @@
 import numpy as np
 from torch import Tensor
 
-from osal.conventions import SKIPPED, UNKNOWN, UNLABELLED, Array, label_names, read_only
+from osal.conventions import SKIPPED, UNKNOWN, UNLABELLED, Array, Generator, generator, label_names, read_only
 from osal.labeling.ledger import Batch, Ledger, Question
 from osal.labeling.pool import ProjectPool
 from osal.learners.membership import class_chances
 from osal.loop import choose
 from osal.strategies import View
+from osal.strategies.scout import priority_sample
 
 RESEMBLANCE = 0.1  # the chance of being in a new class at which an earlier "unknown" is asked about again
+RARE = 0.1  # of the pool
+FIRST_ANSWERS = 90  # until then, the model takes knowns for rare in any pool
+CHECKED_SHARE = 0.25  # of a batch
 
 
 def next_batch(pool: ProjectPool, ledger: Ledger, budget: int) -> Batch:
-    """Earlier answers that a new class puts in doubt, then the strategy's choice. It may be short, or empty."""
+    """Earlier answers that a new class puts in doubt, spot checks, and the strategy's choice. It may be short."""
     setup, round, out = pool.project.setup, len(ledger.batches) + 1, pool.rows(ledger.out())
     doubted, labels = outdated_unknowns(pool, ledger), pool.labels(ledger)
     labels[doubted] = UNLABELLED
-    suggestions = _suggestions(pool, ledger, labels)
+    chances = class_chances(pool.task(ledger, labels, "suggest"), pool.atlas) if (labels >= 0).any() else None
     again = np.setdiff1d(doubted[pool.is_present[doubted]], out)[:budget]
-    candidates, chosen = read_only(pool.candidates(ledger)), again[:0]
+    free, chosen = pool.candidates(ledger), again[:0]
+    room = budget - len(again) if (labels >= UNKNOWN).sum() >= FIRST_ANSWERS else 0
+    checks = spot_checks(chances, free, room, generator(setup.settings.seed, "checks", round))
+    candidates, again = read_only(np.setdiff1d(free, checks)), np.r_[again, checks]
     previous = next((batch for batch in reversed(ledger.batches) if not batch.strata), Batch([], 0, {}))
     state = dict(previous.state)
     if size := min(budget - len(again), len(candidates)):
@@ -31,7 +38,20 @@ def next_batch(pool: ProjectPool, ledger: Ledger, budget: int) -> Batch:
         task = pool.task(ledger, asked, "query", round)
         view = View(task, model, candidates, size, round, state, last[labels[last] >= UNKNOWN])
         chosen = choose(setup.method("strategy", setup.settings.strategy), view)
-    return Batch([pool.question(row, suggestions[row]) for row in np.r_[again, chosen]], len(ledger.history), state)
+    questions = [pool.question(row, _suggestion(chances, row, ledger)) for row in np.r_[again, chosen]]
+    return Batch(questions, len(ledger.history), state)
+
+
+def spot_checks(chances: Array | None, candidates: Array, budget: int, rng: Generator) -> Array:
+    """Images that the model is sure of, at random, where knowns are rare.
+
+    There a look-alike can outnumber its class, and a strategy, which asks what it doubts, would never find that out.
+    """
+    if chances is None or chances.sum(1).mean() >= RARE:
+        return candidates[:0]
+    rows, _ = priority_sample(chances[candidates].max(1).astype(np.float64) ** 4, int(CHECKED_SHARE * budget), rng)
+    checks: Array = candidates[rows]
+    return checks
 
 
 def outdated_unknowns(pool: ProjectPool, ledger: Ledger) -> Array:
@@ -54,9 +74,7 @@ def most_like(pool: ProjectPool, ledger: Ledger, embedding: Tensor, count: int) 
     return [pool.question(row) for row in rows[np.argsort(-likeness)[:count]]]
 
 
-def _suggestions(pool: ProjectPool, ledger: Ledger, labels: Array) -> list[str | None]:
-    if not (labels >= 0).any():
-        return [None] * len(labels)
-    chances = class_chances(pool.task(ledger, labels, "suggest"), pool.atlas)
-    names = label_names(ledger.classes)
-    return [names[label] for label in np.c_[chances, 1 - chances.sum(1)].argmax(1)]
+def _suggestion(chances: Array | None, row: int, ledger: Ledger) -> str | None:
+    if chances is None:
+        return None
+    return label_names(ledger.classes)[int(np.r_[chances[row], 1 - chances[row].sum()].argmax())]
