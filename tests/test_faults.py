@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from subprocess import PIPE
 
 import numpy as np
 import psutil
@@ -31,7 +32,10 @@ CPU = torch.device("cpu")
 
 def started(*arguments):
     command = [sys.executable, "-m", "osal", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    process = subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, start_new_session=True)
+    signal.signal(signal.SIGINT, inherited)
+    return process
 
 
 def wait_for(condition):

@@ -21,7 +21,7 @@ def fit_softmax(features: Tensor, targets: Tensor, penalty: float, iterations: i
     A row of `targets` sums to its image's weight, and may be spread over classes.
     """
     weight = features.new_zeros(targets.shape[1], features.shape[1])
-    solver = Lbfgs([weight], max_iter=iterations, history_size=10, line_search_fn="strong_wolfe")
+    solver: torch.optim.LBFGS = Lbfgs([weight], max_iter=iterations, history_size=10, line_search_fn="strong_wolfe")
     pull, masses, total = targets.T @ features, targets.sum(1), targets.sum()
 
     def objective() -> Tensor:
