@@ -27,18 +27,18 @@ def next_batch(pool: ProjectPool, ledger: Ledger, budget: int) -> Batch:
     free, chosen = pool.candidates(ledger), again[:0]
     room = budget - len(again) if (labels >= UNKNOWN).sum() >= FIRST_ANSWERS else 0
     checks = spot_checks(chances, free, room, generator(setup.settings.seed, "checks", round))
-    candidates, again = read_only(np.setdiff1d(free, checks)), np.r_[again, checks]
+    candidates, first = read_only(np.setdiff1d(free, checks)), np.r_[again, checks]
     previous = next((batch for batch in reversed(ledger.batches) if not batch.strata), Batch([], 0, {}))
     state = dict(previous.state)
-    if size := min(budget - len(again), len(candidates)):
+    if size := min(budget - len(first), len(candidates)):
         model = setup.learner.fit(pool.task(ledger, labels, "train"))
         # To the strategy, what is out has been asked about and left open, so it looks elsewhere.
-        asked = np.where(np.isin(np.arange(len(labels)), np.r_[out, again]) & (labels == UNLABELLED), SKIPPED, labels)
+        asked = np.where(np.isin(np.arange(len(labels)), np.r_[out, first]) & (labels == UNLABELLED), SKIPPED, labels)
         last = pool.rows(question.digest for question in previous.questions)
         task = pool.task(ledger, asked, "query", round)
         view = View(task, model, candidates, size, round, state, last[labels[last] >= UNKNOWN])
         chosen = choose(setup.method("strategy", setup.settings.strategy), view)
-    questions = [pool.question(row, _suggestion(chances, row, ledger)) for row in np.r_[again, chosen]]
+    questions = [pool.question(row, _suggestion(chances, row, ledger)) for row in np.r_[first, chosen]]
     return Batch(questions, len(ledger.history), state)
 
 
