@@ -12,7 +12,8 @@ from osal.atlas import Atlas
 from osal.conventions import SKIPPED, UNLABELLED, generator
 from osal.learners.membership import memberships
 from osal.learners.softmax import fit_softmax
-from osal.strategies.scout import Scout, priority_sample
+from osal.strategies.batches import priority_sample
+from osal.strategies.scout import Scout
 
 INPUTS, TRUTH = problem(per_class=150)
 SCOUT = registry.create("strategy", "scout")

@@ -9,7 +9,7 @@ from osal.labeling.pool import ProjectPool
 from osal.learners.membership import class_chances
 from osal.loop import choose
 from osal.strategies import View
-from osal.strategies.scout import priority_sample
+from osal.strategies.batches import priority_sample
 
 RESEMBLANCE = 0.1  # the chance of being in a new class at which an earlier "unknown" is asked about again
 RARE = 0.1  # of the pool

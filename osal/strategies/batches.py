@@ -55,3 +55,10 @@ def share_out(budget: int, share: float, first: int, second: int) -> tuple[int, 
     """Give `share` of the budget to the second of two sides of these sizes; a short side is filled from the other."""
     to_second = min(max(round(share * budget), budget - first), second)
     return budget - to_second, to_second
+
+
+def priority_sample(weights: Array, count: int, rng: Generator) -> tuple[Array, Array]:
+    """Rows drawn by weight, with new weights whose sums are unbiased for the whole (Duffield et al., 2007)."""
+    priorities = weights / (1 - rng.random(len(weights)))
+    rows, rest = np.split(np.argsort(-priorities, kind="stable"), [count])
+    return rows, np.maximum(weights[rows], priorities[rest].max(initial=0))

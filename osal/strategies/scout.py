@@ -4,9 +4,10 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from osal.atlas import Atlas
-from osal.conventions import UNLABELLED, Array, Generator
+from osal.conventions import UNLABELLED, Array
 from osal.learners.membership import known_and_class, memberships
 from osal.strategies import Strategy, View
+from osal.strategies.batches import priority_sample
 from osal.strategies.herding import cover, herd
 
 SMALL_CLASS = 20  # images
@@ -72,10 +73,3 @@ def exploring(view: View) -> int:
     if met in (0, view.n_classes):
         return 0 if met else view.budget
     return math.ceil(view.budget * min(1, SEARCH / len(view.task.answered)))
-
-
-def priority_sample(weights: Array, count: int, rng: Generator) -> tuple[Array, Array]:
-    """Rows drawn by weight, with new weights whose sums are unbiased for the whole (Duffield et al., 2007)."""
-    priorities = weights / (1 - rng.random(len(weights)))
-    rows, rest = np.split(np.argsort(-priorities, kind="stable"), [count])
-    return rows, np.maximum(weights[rows], priorities[rest].max(initial=0))
