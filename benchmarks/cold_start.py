@@ -10,7 +10,7 @@ import numpy as np
 from tables import heading, percent, row
 
 import osal
-from osal.comparison.archive import Archive
+from osal.simulation.report.archive import Archive
 
 STRATEGIES = ["random", "typiclust", "scout"]
 

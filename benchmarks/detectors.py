@@ -16,7 +16,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import osal
-from osal.experiments.classifier import Classifier
+from osal.simulation.classifier import Classifier
 
 
 def counterparts(model):

@@ -38,10 +38,10 @@ def embedding(encoder):
     images = readers.read("glyphs").train[::8]
     exact = find_encoder(encoder).model_copy(update={"exact": True}).open(112, 0, torch.device("cpu"))
     expected = exact.inputs(images[:200])
-    frontends = {device: find_encoder(encoder).open(112, 0, torch.device(device)) for device in DEVICES}
-    for frontend in frontends.values():
-        frontend.inputs(readers.read("glyphs").test[:256])
-    return lambda device: float(torch.cosine_similarity(frontends[device].inputs(images)[:200], expected).min())
+    preprocessors = {device: find_encoder(encoder).open(112, 0, torch.device(device)) for device in DEVICES}
+    for preprocessor in preprocessors.values():
+        preprocessor.inputs(readers.read("glyphs").test[:256])
+    return lambda device: float(torch.cosine_similarity(preprocessors[device].inputs(images)[:200], expected).min())
 
 
 def short_of_memory():

@@ -24,7 +24,7 @@ from osal.learners.task import Task
 from osal.learners.udg import Udg
 from osal.models.blueprint import Blueprint
 from osal.models.encoder import find_encoder
-from osal.neighbors import load_faiss
+from osal.utils.neighbors import load_faiss
 
 CLUSTERS, EPOCHS, SEEDS = 1000, 3, 5
 measured = []

@@ -23,13 +23,13 @@ from timing import timed
 
 from osal import cli
 from osal.data import readers
-from osal.labeling.project import Project
+from osal.project.folder import Project
 
 MODEL = "--encoder", "resnet18.a1_in1k", "--image-size", 32
 ROUNDS = "--rounds", 3, "--budget", 20, *MODEL
 # Imports are done before the fork, so that every kill falls in the command's own work.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["__main__", "timm", "osal.comparison.comparing", "osal.labeling.server"])
+PROCESSES.set_forkserver_preload(["__main__", "timm", "osal.simulation.compare.comparing", "osal.project.web.server"])
 
 
 def in_child(folder, arguments):
@@ -55,7 +55,7 @@ def was_killed(folder, arguments, after=None):
 
 
 def answers(folder):
-    return {each.id: each.answer for each in Project(folder / "out").ledger().latest.values()}
+    return {each.id: each.answer for each in Project(folder / "out").log().latest.values()}
 
 
 def measured(folder):

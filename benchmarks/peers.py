@@ -24,8 +24,8 @@ from osal.learners.plain import Plain
 from osal.learners.task import Task
 from osal.models.blueprint import Blueprint
 from osal.models.encoder import find_encoder
-from osal.neighbors import nearest
 from osal.strategies import View
+from osal.utils.neighbors import nearest
 
 LABELLED, BUDGET = 1000, 500
 PATIENCE, MEMORY = 100, 18 * 10**9  # seconds and bytes, for a peer

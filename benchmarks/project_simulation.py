@@ -15,22 +15,22 @@ from tables import heading, percent, row
 import osal
 from osal.config import layered
 from osal.data.split import make_split
-from osal.labeling.audit import draw_audit, estimates
-from osal.labeling.batches import next_batch
-from osal.labeling.pool import ProjectPool
-from osal.labeling.project import Project
-from osal.labeling.status import suspects
-from osal.labeling.verdicts import Judge
+from osal.project.audit import draw_audit, estimates
+from osal.project.batches import next_batch
+from osal.project.decisions import Judge
+from osal.project.folder import Project
+from osal.project.pool import ProjectPool
+from osal.project.status import suspects
 
 SEEDS, BATCHES, AUDITS, SPOILT = 4, 6, 25, 6
 
 
 def play(project, pool, names):
     for _ in range(BATCHES):
-        batch = next_batch(pool, project.ledger(), 48)
-        with project.writing() as ledger:
-            questions = ledger.issue(batch, "file").questions
-            ledger.record([(each.id, each.digest, names[each.digest]) for each in questions], "simulation")
+        batch = next_batch(pool, project.log(), 48)
+        with project.writing() as log:
+            questions = log.issue(batch, "file").questions
+            log.record([(each.id, each.digest, names[each.digest]) for each in questions], "simulation")
 
 
 def rates(labels, truth, wanted):
@@ -42,15 +42,15 @@ def measure(split, folder, found):
     np.savez(folder / "pool.npz", train_embeddings=split.pool.items)
     osal.init(folder / "project", folder / "pool.npz", split.classes)
     project, classes = Project(folder / "project"), range(len(split.classes))
-    pool = ProjectPool(project, project.ledger())
+    pool = ProjectPool(project, project.log())
     truth = split.pool.labels[np.array(pool.ids, int)]
     names = {digest: [*split.classes, "unknown"][label] for digest, label in zip(pool.digests, truth, strict=True)}
-    with project.writing() as ledger:
+    with project.writing() as log:
         first = [pool.question(row) for row in pool.rows(pool.files[str(row)] for row in split.initial)]
-        ledger.record([(each.id, each.digest, names[each.digest]) for each in first], "simulation")
+        log.record([(each.id, each.digest, names[each.digest]) for each in first], "simulation")
     play(project, pool, names)
 
-    judge = Judge(pool, project.ledger())
+    judge = Judge(pool, project.log())
     left, verdicts = judge.unanswered, judge.of_pool
     found["balanced"].append(rates(verdicts.labels[left], truth[left], classes))
     ranked = left[np.argsort(-verdicts.scores[left])]
@@ -62,7 +62,7 @@ def measure(split, folder, found):
     found["sure"] += (verdicts.labels[sure] == truth[sure]).tolist()
 
     for _ in range(AUDITS):
-        judge.ledger.batches.append(judge.ledger.batches[-1])  # a new batch number gives a new draw
+        judge.log.batches.append(judge.log.batches[-1])  # a new batch number gives a new draw
         *by_class, knowns = estimates(draw_audit(judge).strata, split.classes, names.get, str)
         found["knowns"].append(knowns.low <= (truth[left] >= 0).sum() <= knowns.high)
         for label, name in enumerate(split.classes):
@@ -71,12 +71,12 @@ def measure(split, folder, found):
                 if each := intervals[name]:
                     found[key].append((each.low <= rate <= each.high, each.high - each.low))
 
-    rng, ledger = np.random.default_rng(0), project.ledger()
+    rng, log = np.random.default_rng(0), project.log()
     spoilt = [pool.digests[row] for row in rng.choice(np.flatnonzero(judge.labels >= -1), SPOILT, replace=False)]
     for digest in spoilt:
         wrong = rng.choice([name for name in split.classes if name != names[digest]])
-        ledger.latest[digest] = replace(ledger.latest[digest], answer=wrong)
-    flagged = {pool.files[each.id] for each in suspects(Judge(pool, ledger))}
+        log.latest[digest] = replace(log.latest[digest], answer=wrong)
+    flagged = {pool.files[each.id] for each in suspects(Judge(pool, log))}
     found["flags"].append((len(flagged & set(spoilt)), len(flagged - set(spoilt))))
 
 

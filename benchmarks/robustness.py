@@ -10,7 +10,7 @@ import numpy as np
 from tables import heading, interval, percent, row
 
 import osal
-from osal.comparison.statistics import estimate
+from osal.simulation.report.statistics import estimate
 
 STRATEGIES = ("random", "scout", "scout+selftrain")
 COMMON = {"pool_size": 10_000, "rounds": 5, "initial": 2, "budget": 100, "limits": False}
@@ -23,7 +23,7 @@ def long_tailed(embeddings, labels, rng):
     return embeddings[rows], labels[rows]
 
 
-def with_bursts(embeddings, labels, rng):
+def with_near_duplicates(embeddings, labels, rng):
     """Half of the pool is 20 slightly changed copies each of 250 images."""
     some = rng.choice(len(labels), 5000, replace=False)
     copied = np.repeat(some[:250], 20)
@@ -46,7 +46,7 @@ def conditions(given):
     yield "60% known", usual | {"known": 60, "budget": 200}
     yield "100% known", usual | {"known": 100, "budget": 200}
     yield "long tail", usual | {"data": altered(given.cifar100, long_tailed, given.out)}
-    yield "near-duplicates", usual | {"data": altered(given.cifar100, with_bursts, given.out)}
+    yield "near-duplicates", usual | {"data": altered(given.cifar100, with_near_duplicates, given.out)}
     yield "pool of 2,000", usual | {"pool_size": 2000, "budget": 50}
     yield "budget 10", usual | {"budget": 10}
     yield "budget 1,500", usual | {"budget": 1500}

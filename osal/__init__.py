@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 from osal.errors import OsalError
 
 if TYPE_CHECKING:
-    from osal.comparison.comparing import compare
-    from osal.comparison.reporting import report
-    from osal.experiments.conformance import check
-    from osal.experiments.evaluation import evaluate
-    from osal.experiments.simulation import resume, run, train
-    from osal.labeling.exporting import export
-    from osal.labeling.importing import import_answers
-    from osal.labeling.managing import edit, embed, init
-    from osal.labeling.prediction import predict
-    from osal.labeling.querying import query
-    from osal.labeling.server import label
-    from osal.labeling.status import status
+    from osal.project.exporting import export
+    from osal.project.importing import import_answers
+    from osal.project.managing import edit, embed, init
+    from osal.project.prediction import predict
+    from osal.project.querying import query
+    from osal.project.status import status
+    from osal.project.web.server import label
+    from osal.simulation.compare.comparing import compare
+    from osal.simulation.conformance import check
+    from osal.simulation.evaluation import evaluate
+    from osal.simulation.report.reporting import report
+    from osal.simulation.running import resume, run, train
 
 __all__ = [
     "OsalError",
@@ -40,22 +40,22 @@ __all__ = [
 ]
 
 _MODULES = {
-    "run": "experiments.simulation",
-    "train": "experiments.simulation",
-    "resume": "experiments.simulation",
-    "evaluate": "experiments.evaluation",
-    "check": "experiments.conformance",
-    "compare": "comparison.comparing",
-    "report": "comparison.reporting",
-    "init": "labeling.managing",
-    "embed": "labeling.managing",
-    "edit": "labeling.managing",
-    "label": "labeling.server",
-    "query": "labeling.querying",
-    "import_answers": "labeling.importing",
-    "status": "labeling.status",
-    "predict": "labeling.prediction",
-    "export": "labeling.exporting",
+    "run": "simulation.running",
+    "train": "simulation.running",
+    "resume": "simulation.running",
+    "evaluate": "simulation.evaluation",
+    "check": "simulation.conformance",
+    "compare": "simulation.compare.comparing",
+    "report": "simulation.report.reporting",
+    "init": "project.managing",
+    "embed": "project.managing",
+    "edit": "project.managing",
+    "label": "project.web.server",
+    "query": "project.querying",
+    "import_answers": "project.importing",
+    "status": "project.status",
+    "predict": "project.prediction",
+    "export": "project.exporting",
 }
 
 

@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from osal.errors import OsalError, not_among
-from osal.files import read_yaml
+from osal.utils.files import read_yaml
 
 
 def comma_separated(value: Any) -> Any:
@@ -142,7 +142,11 @@ class Settings(Options):
 
 def named_configs() -> dict[str, Path]:
     """The papers' protocols."""
-    return {path.stem: path for path in sorted(Path(__file__).with_name("configs").glob("*.yaml"))}
+    package = Path(__file__).parent
+    folder = package / "configs"  # where a wheel has them
+    if not folder.is_dir():
+        folder = package.with_name("configs")
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def read_config(config: str | Path | None) -> dict[str, Any]:

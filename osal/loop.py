@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from osal.atlas import Atlas
 from osal.config import Training
 from osal.conventions import UNLABELLED, Array, generator, label_numbers, read_only
 from osal.errors import OsalError
+from osal.learners.geometry import PoolGeometry
 from osal.learners.task import Learner, Task
 from osal.models.blueprint import Blueprint
 from osal.models.model import Model
-from osal.store import Answer, Proposal, Store
+from osal.storage.store import Answer, Proposal, Store
 from osal.strategies import Strategy, View
 
 Assessor = Callable[[Callable[[Tensor], Tensor]], dict[str, Any]]
@@ -73,11 +73,11 @@ class Loop:
     def task(self, *purpose: str | int) -> Task:
         rng = generator(self.seed, self.round, *purpose)
         problem = self.pool.inputs, self.labels(), len(self.classes)
-        return Task(*problem, self.blueprint, self.training, rng, self.querying, self.pool.aux_inputs, self._atlas)
+        return Task(*problem, self.blueprint, self.training, rng, self.querying, self.pool.aux_inputs, self._geometry)
 
     @cached_property
-    def _atlas(self) -> Atlas | None:
-        return Atlas(self.pool.inputs, generator(self.seed, "atlas")) if self.pool.inputs.ndim == 2 else None
+    def _geometry(self) -> PoolGeometry | None:
+        return PoolGeometry(self.pool.inputs, generator(self.seed, "atlas")) if self.pool.inputs.ndim == 2 else None
 
     def train(self, task: Task) -> Trained:
         """The model for the answers so far: the stored one if it is up to date."""

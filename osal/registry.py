@@ -60,7 +60,7 @@ METHODS: dict[Kind, dict[str, str]] = {
         "maxlogit": "maxlogit.MaxLogit",
         "energy": "energy.Energy",
         "odin": "odin.Odin",
-        "godin": "godin.GeneralizedOdin",
+        "godin": "godin.GeneralizedOdinScore",
         "react": "react.ReAct",
         "dice": "dice.Dice",
         "dice-react": "dice.DiceReAct",

@@ -6,9 +6,9 @@ import torch
 from conftest import blobs
 
 from osal import registry
-from osal.atlas import Atlas
 from osal.config import Training
 from osal.conventions import UNKNOWN, UNLABELLED, generator
+from osal.learners.geometry import PoolGeometry
 from osal.learners.task import Task
 from osal.models.blueprint import Blueprint
 from osal.strategies import View
@@ -41,8 +41,8 @@ def make_task(inputs, labels, n_classes=3, neck=0, seed=0, querying=True, **trai
     encoder = registry.create("encoder", "embeddings")
     training = Training(**{"epochs": 2, "min_steps": 30, "batch_size": 32} | training).over(encoder.training)
     blueprint = Blueprint(encoder, inputs.shape[1], neck)
-    atlas = Atlas(inputs := torch.as_tensor(inputs), generator(seed, "atlas"))
-    return Task(inputs, labels, n_classes, blueprint, training, generator(seed), querying, atlas=atlas)
+    geometry = PoolGeometry(inputs := torch.as_tensor(inputs), generator(seed, "atlas"))
+    return Task(inputs, labels, n_classes, blueprint, training, generator(seed), querying, geometry=geometry)
 
 
 def make_view(inputs, labels, budget, **options):

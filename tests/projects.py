@@ -9,7 +9,7 @@ from helpers import read_csv
 from PIL import Image
 
 import osal
-from osal.labeling.project import Project
+from osal.project.folder import Project
 
 WANTED = CLASSES[:3]
 
@@ -52,7 +52,7 @@ def write_answers(path, answers):
 
 def play(project, answer, **options):
     """Query a batch and answer all of it. Returns its rows."""
-    path = project.parent / f"batch-{len(Project(project).ledger().batches)}.csv"
+    path = project.parent / f"batch-{len(Project(project).log().batches)}.csv"
     osal.query(project, path, **options)
     rows = read_csv(path)
     osal.import_answers(project, write_answers(path, [(row["id"], answer(row["id"]), row["round"]) for row in rows]))
@@ -60,4 +60,4 @@ def play(project, answer, **options):
 
 
 def stored(project):
-    return {each.id: each.answer for each in Project(project).ledger().latest.values()}
+    return {each.id: each.answer for each in Project(project).log().latest.values()}

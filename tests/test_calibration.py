@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from osal.conventions import generator
 from osal.evaluation.calibration import Calibration, calibration_error, fit_temperature
-from osal.experiments import holdout
+from osal.simulation import holdout
 
 
 @pytest.mark.parametrize("count", [19, 39, 299])

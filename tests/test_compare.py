@@ -13,17 +13,18 @@ from helpers import read_csv
 
 import osal
 from osal import OsalError
-from osal.comparison import cluster, page, workers
-from osal.comparison.archive import Archive
-from osal.comparison.comparing import CellObserver
-from osal.comparison.reporting import PAGE
-from osal.comparison.standings import Standings, Yardstick
 from osal.config import layered
 from osal.data.split import make_split
-from osal.experiments import plots
-from osal.experiments.plan import Plan
-from osal.experiments.setup import resolve
 from osal.models.pretrained import Embedder
+from osal.simulation import plots
+from osal.simulation.compare import cluster, workers
+from osal.simulation.compare.comparing import CellObserver
+from osal.simulation.plan import Plan
+from osal.simulation.report import page
+from osal.simulation.report.archive import Archive
+from osal.simulation.report.ranking import Baseline, Ranking
+from osal.simulation.report.reporting import PAGE
+from osal.simulation.setup import resolve
 
 MINE = """
 import os, pathlib, time
@@ -100,9 +101,9 @@ def test_a_winner_takes_enough_seeds_and_a_significant_gap(seeds, gaps, verdict,
     for record in records:
         for row in record.rounds:
             row["accuracy"] = 0.1 * row["seed"] + (gaps[row["seed"]] / 100 if record.label == "neat" else 0)
-    standings = Standings(records, Yardstick())
-    assert standings.verdict.startswith(verdict)
-    assert standings.gain(standings.ranked[0]).mean == pytest.approx(np.mean(gaps) / 100)
+    ranking = Ranking(records, Baseline())
+    assert ranking.verdict.startswith(verdict)
+    assert ranking.gain(ranking.ranked[0]).mean == pytest.approx(np.mean(gaps) / 100)
 
 
 def test_only_what_is_missing_or_stale_runs_again(options, tmp_path, undrawn):
@@ -131,7 +132,7 @@ def test_a_grid_of_budgets_and_known_shares_from_a_config(options, tmp_path, und
     )
     conditions = {(row["budget"], round(row["known_share"], 1)) for row in report.rounds}
     assert conditions == {(5, 0.2), (5, 0.8), (10, 0.2), (10, 0.8)}
-    assert [len(each.ranked) for each in report.standings] == [2] * 4
+    assert [len(each.ranked) for each in report.rankings] == [2] * 4
 
 
 def test_a_failed_cell_loses_no_other_and_processes_change_nothing(options, tmp_path, undrawn):
@@ -187,10 +188,10 @@ def test_dask_workers_share_the_embedding_with_the_same_result(photos, tiny_timm
     plan = Plan(resolve(settings, (split := make_split(settings)).pool), split)
     monkeypatch.setenv("OSAL_CACHE", str(tmp_path / "remote"))
     cluster.embed(plan, scheduler[0])
-    remote = plan.frontend.inputs(split.pool)
-    assert "network" not in vars(plan.frontend)
+    remote = plan.preprocessor.inputs(split.pool)
+    assert "network" not in vars(plan.preprocessor)
     monkeypatch.setenv("OSAL_CACHE", str(tmp_path / "local"))
-    np.testing.assert_allclose(remote, plan.frontend.inputs(split.pool), atol=1e-5)
+    np.testing.assert_allclose(remote, plan.preprocessor.inputs(split.pool), atol=1e-5)
 
 
 def test_images_are_embedded_once_before_any_cell(photos, tiny_timm, tmp_path, monkeypatch, undrawn):

@@ -5,8 +5,8 @@ from helpers import ROOT
 
 from osal import OsalError
 from osal.config import Choice, Settings, load_settings, named_configs
-from osal.experiments.setup import check_names
 from osal.models.encoder import find_encoder
+from osal.simulation.setup import check_names
 
 
 @pytest.fixture
@@ -59,7 +59,8 @@ def test_a_bad_file_is_refused(text, message, config):
         load_settings(config(text), {})
 
 
-def test_a_misspelt_config_gets_the_nearest_name():
+def test_a_misspelt_config_gets_the_nearest_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(OsalError, match="did you mean 'pal-cifar10'"):
         load_settings("configs/pal-cifar10.yaml", {})
 

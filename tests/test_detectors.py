@@ -14,7 +14,7 @@ from osal import OsalError, registry
 from osal.detectors.godin import STEPS
 from osal.detectors.react import activation_ceiling
 from osal.evaluation.metrics import auroc
-from osal.experiments.classifier import Classifier
+from osal.simulation.classifier import Classifier
 
 
 @pytest.fixture(scope="module")
@@ -44,10 +44,10 @@ class WholeNetwork(nn.Module):
 
     def __init__(self, seen):
         super().__init__()
-        self.model, self.frontend = seen.model, seen.frontend
+        self.model, self.preprocessor = seen.model, seen.preprocessor
 
     def forward(self, pixels):
-        return self.model(self.frontend.from_pixels(pixels))
+        return self.model(self.preprocessor.from_pixels(pixels))
 
 
 def as_maps(features):
@@ -87,7 +87,7 @@ def test_agrees_with_pytorch_ood(name, trained):
 @pytest.mark.parametrize("frozen", [True, False])
 def test_odin_agrees_with_pytorch_ood_through_the_encoder(frozen, trained):
     classifier, seen = trained(frozen=frozen)
-    pixels = seen.frontend.pixels(seen.samples()) / 255
+    pixels = seen.preprocessor.pixels(seen.samples()) / 255
     expected = -theirs.ODIN(WholeNetwork(seen), eps=0.004, temperature=10).predict(pixels)
     ours = scores("odin:temperature=10:step=0.004", classifier, seen)
     np.testing.assert_allclose(ours, expected, atol=2e-5)
@@ -100,12 +100,12 @@ def test_godin_steps_up_its_own_score_by_the_step_that_suits_the_knowns(score, t
     head = seen.model.classifier
 
     def value(pixels):
-        features = seen.model.features(seen.frontend.from_pixels(pixels))
+        features = seen.model.features(seen.preprocessor.from_pixels(pixels))
         cosines = torch.cosine_similarity(features[:, None], head.classes.weight, dim=2)
         return cosines.amax(1) if score == "h" else head.gate(features)[:, 0]
 
     def stepped(samples, step):
-        pixels = (seen.frontend.pixels(samples) / 255).requires_grad_()
+        pixels = (seen.preprocessor.pixels(samples) / 255).requires_grad_()
         value(pixels).sum().backward()
         return value(pixels + step * pixels.grad.sign()).detach()
 

@@ -13,8 +13,8 @@ from helpers import make_task, make_view, problem, reveal
 import osal
 from osal import registry
 from osal.config import Settings
-from osal.experiments.setup import Setup
-from osal.labeling.verdicts import seen_by
+from osal.project.decisions import seen_by
+from osal.simulation.setup import Setup
 
 NETWORK = {"data": "photos", "encoder": "convnet", "rounds": 0, "training.min_steps": 4, "holdout": 0}
 NECK = {"neck": 8, "rounds": 0}
@@ -82,7 +82,7 @@ def outcome(embeddings, photos, tiny_timm, tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patched:
         for name in ("curves", "histograms", "roc_curves", "reliability"):
-            patched.setattr(f"osal.experiments.plots.draw_{name}", lambda *_: None)
+            patched.setattr(f"osal.simulation.plots.draw_{name}", lambda *_: None)
         yield outcome
 
 

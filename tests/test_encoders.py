@@ -51,9 +51,9 @@ def test_a_frozen_encoder_gives_timm_s_embeddings(photos, tiny_timm):
 
 def test_the_cache_is_keyed_on_images_weights_and_preprocessing(photos, tiny_timm, tmp_path):
     def embedded(encoder, folder, size):
-        frontend, batches = find_encoder(str(encoder)).open(size, 0, CPU), []
-        frontend.network.register_forward_pre_hook(lambda _, inputs: batches.append(len(inputs[0])))
-        frontend.inputs(readers.read_all(str(folder)))
+        preprocessor, batches = find_encoder(str(encoder)).open(size, 0, CPU), []
+        preprocessor.network.register_forward_pre_hook(lambda _, inputs: batches.append(len(inputs[0])))
+        preprocessor.inputs(readers.read_all(str(folder)))
         return sum(batches)
 
     folder, other = shutil.copytree(photos / "test/ant", tmp_path / "ant"), shutil.copytree(tiny_timm, tmp_path / "net")

@@ -23,9 +23,9 @@ from osal import OsalError, registry
 from osal.data import readers
 from osal.data.cache import Cache
 from osal.errors import Unreadable
-from osal.files import LARGEST_TEXT, cache_folder
 from osal.models.devices import in_batches
 from osal.models.encoder import find_encoder
+from osal.utils.files import LARGEST_TEXT, cache_folder
 
 CPU = torch.device("cpu")
 
@@ -157,7 +157,7 @@ def test_an_interrupted_init_is_finished_by_the_same_call(project, tiny_timm, tm
     labels = write_answers(tmp_path / "labels.csv", [("day 0/ant-0.png", "ant")])
     call = {"data": project.parent / "photos", "classes": WANTED, "encoder": tiny_timm, "image_size": 32}
     with monkeypatch.context() as patched, pytest.raises(SystemExit):
-        patched.setattr("osal.labeling.managing.import_answers", lambda *_, **__: sys.exit())
+        patched.setattr("osal.project.managing.import_answers", lambda *_, **__: sys.exit())
         osal.init(tmp_path / "new", labels=labels, **call)
     assert osal.init(tmp_path / "new", labels=labels, **call).images == 120
     with pytest.raises(OsalError, match="no file"):

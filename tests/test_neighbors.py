@@ -5,9 +5,9 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
-from osal import neighbors
-from osal.blocks import Lazy
 from osal.conventions import generator
+from osal.utils import neighbors
+from osal.utils.blocks import Lazy
 
 
 @pytest.fixture(params=sorted({neighbors.USE_FAISS, False}), ids=lambda on: "faiss" if on else "scikit-learn")

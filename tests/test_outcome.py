@@ -14,10 +14,10 @@ from scipy import stats
 import osal
 from osal import OsalError
 from osal.conventions import generator
-from osal.labeling.audit import draw_audit, estimate_counts, estimates
-from osal.labeling.pool import ProjectPool
-from osal.labeling.project import Project
-from osal.labeling.verdicts import Judge
+from osal.project.audit import draw_audit, estimate_counts, estimates
+from osal.project.decisions import Judge
+from osal.project.folder import Project
+from osal.project.pool import ProjectPool
 
 
 @pytest.fixture
@@ -74,12 +74,12 @@ def test_an_audit_is_never_trained_on_and_measures_the_pool(played):
 
 def test_the_audit_s_intervals_cover_the_truth(played):
     project, truth = played
-    rows, ledger = osal.predict(project).rows, Project(project).ledger()
-    judge, covered, widths = Judge(pool := ProjectPool(Project(project), ledger), ledger), [], []
+    rows, log = osal.predict(project).rows, Project(project).log()
+    judge, covered, widths = Judge(pool := ProjectPool(Project(project), log), log), [], []
     answers = {digest: truth[name] for name, digest in pool.files.items()}
     true_rates = precision_and_recall(rows, truth, ["ant"])
     for _ in range(50):
-        ledger.batches.append(ledger.batches[-1])  # a new batch number gives a new draw
+        log.batches.append(log.batches[-1])  # a new batch number gives a new draw
         precision, recall, _ = estimates(draw_audit(judge).strata, WANTED[:2], answers.get, str)
         for interval, rate in zip((precision["ant"], recall["ant"]), true_rates, strict=True):
             covered.append(interval.low <= rate <= interval.high)

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from projects import WANTED, play, scene, shown_in, stored
 
 import osal
-from osal.labeling.project import Project
+from osal.project.folder import Project
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 KEYS = {"ant": "1", "bee": "2", "cat": "3", "unknown": "u"}

@@ -132,9 +132,9 @@ def test_cluster_verdicts_follow_the_answers_inside():
     inputs = np.eye(4, dtype="f4")[group]
     labels = np.full(200, UNLABELLED)
     labels[[0, 1, 2, 100, 101]], labels[[50, 51, 52, 102, 103]] = 0, UNKNOWN
-    verdicts = ClusterFilter(clusters=30).verdicts(make_view(inputs, labels, 5))
-    assert verdicts.known.tolist() == (group == 0).tolist()
-    assert verdicts.unknown.tolist() == (group == 1).tolist()
+    pure_clusters = ClusterFilter(clusters=30).pure_clusters(make_view(inputs, labels, 5))
+    assert pure_clusters.known.tolist() == (group == 0).tolist()
+    assert pure_clusters.unknown.tolist() == (group == 1).tolist()
 
 
 def test_any_strategy_can_stand_behind_the_filter():

@@ -11,10 +11,10 @@ import osal
 from osal import OsalError
 from osal.conventions import generator
 from osal.data import readers
-from osal.labeling.batches import spot_checks
-from osal.labeling.intake import Intake
-from osal.labeling.project import Project
 from osal.models.pretrained import Embedder
+from osal.project.batches import spot_checks
+from osal.project.folder import Project
+from osal.project.indexing import Indexer
 
 
 def contents(folder):
@@ -52,10 +52,10 @@ def test_the_encoder_sees_the_whole_frame(project):
     wide[:, :, :10] = 255
     np.savez(project / "wide.npz", train_images=wide)
     samples = readers.read_all(str(project / "wide.npz"))
-    assert Project(project).frontend.pixels(samples)[0, :, :, 0].min() == 255
+    assert Project(project).preprocessor.pixels(samples)[0, :, :, 0].min() == 255
 
 
-def test_copies_and_bursts_are_asked_about_once(project):
+def test_copies_and_near_duplicates_are_asked_about_once(project):
     photos = project.parent / "photos"
     frame = np.array(Image.open(photos / "day 0/cat-0.png")).astype(int)
     for index in range(6):
@@ -110,7 +110,7 @@ def test_labelling_can_start_on_a_random_part(tiny_timm, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         osal.init(tmp_path / "p", write_scenes(tmp_path / "photos"), WANTED, encoder=tiny_timm, created=stop)
-    elsewhere = Intake(Project(tmp_path / "p")).steps()
+    elsewhere = Indexer(Project(tmp_path / "p")).steps()
     assert next(elsewhere) == 88
     batch = osal.query(tmp_path / "p", tmp_path / "batch.csv", budget=100)
     assert 25 < len(batch.questions) <= 32
@@ -222,7 +222,7 @@ def test_what_is_kept_of_a_pool_changes_no_result_and_follows_its_images(project
     play(project, shown_in, budget=30)
     kept = osal.predict(project).rows
     with monkeypatch.context() as patched:
-        patched.setattr("osal.atlas.neighbours", None)
+        patched.setattr("osal.learners.geometry.neighbours", None)
         assert osal.predict(project).rows == kept
         patched.undo()
         patched.setenv("OSAL_CACHE", str(tmp_path / "empty"))
@@ -242,6 +242,6 @@ def test_spot_checks_take_sure_images_and_only_where_knowns_are_rare():
 
 def test_a_batch_with_spot_checks_is_full_and_asks_nothing_twice(tmp_path, monkeypatch):
     project, truth = embedded_project(tmp_path)
-    monkeypatch.setattr("osal.labeling.batches.RARE", 1)
+    monkeypatch.setattr("osal.project.batches.RARE", 1)
     asked = [row["id"] for _ in range(3) for row in play(project, lambda name: shown_in(f"{truth[name]}-"))]
     assert len(set(asked)) == len(asked) == 300

@@ -16,11 +16,11 @@ from osal.config import Settings, load_settings
 from osal.conventions import generator
 from osal.data.readers.lists import read_list
 from osal.evaluation.metrics import auroc, scood_metrics
-from osal.labeling.exchange import read_entries
-from osal.neighbors import _join_closest, nearest, unit
-from osal.store import SCHEMA, Answer, Store
+from osal.project.exchange import read_entries
+from osal.storage.store import SCHEMA, Answer, Store
 from osal.strategies.batches import central, highest, spread, take_turns, topped_up
-from osal.tables import read_table, write_csv
+from osal.utils.neighbors import _join_closest, nearest, unit
+from osal.utils.tables import read_table, write_csv
 
 scored = st.lists(st.tuples(st.integers(-5, 5), st.integers(-1, 2), st.integers(0, 2)), max_size=40).map(
     lambda rows: np.array([(0, -1, 0), (0, 0, 0), *rows]).T

@@ -12,7 +12,7 @@ from scipy.stats import chisquare, entropy, spearmanr
 from skactiveml.pool import CoreSet, MaxHerding
 from torch.distributions import Dirichlet, kl_divergence
 
-from osal import neighbors, registry
+from osal import registry
 from osal.conventions import UNKNOWN, UNLABELLED, generator
 from osal.learners.e2oal import evidential_loss, match, proxy_labels
 from osal.strategies import coreset
@@ -22,6 +22,7 @@ from osal.strategies.eaoa import epistemic_energy
 from osal.strategies.eoal import tuplet_loss
 from osal.strategies.herding import herd
 from osal.strategies.scores import upper_posterior
+from osal.utils import neighbors
 
 INPUTS, TRUTH = problem()
 LABELS = reveal(TRUTH, 4, 8)

@@ -12,7 +12,7 @@ from helpers import read_csv
 
 import osal
 from osal import OsalError
-from osal.store import Store
+from osal.storage.store import Store
 
 COLUMNS = (
     "strategy learner detector budget known_share seed round queried accuracy precision recall auroc fpr95 seconds"

@@ -8,8 +8,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import osal
 from osal import OsalError, registry
-from osal.atlas import Atlas
 from osal.conventions import SKIPPED, UNLABELLED, generator
+from osal.learners.geometry import PoolGeometry
 from osal.learners.membership import memberships
 from osal.learners.softmax import fit_softmax
 from osal.strategies.batches import priority_sample
@@ -36,18 +36,18 @@ def test_a_priority_sample_keeps_the_expected_weight_of_each_row():
     np.testing.assert_allclose(totals / 5000, weights, rtol=0.1)
 
 
-def test_the_atlas_discounts_what_varies_within_a_class():
+def test_the_geometry_discounts_what_varies_within_a_class():
     rng = np.random.default_rng(0)
     labels = rng.integers(6, size=1500)
     features = np.c_[np.eye(6)[labels] + rng.normal(0, 0.2, (1500, 6)), rng.normal(0, 0.7, (1500, 14))].astype("f4")
-    points = Atlas(torch.tensor(features), generator(0)).points.numpy()
+    points = PoolGeometry(torch.tensor(features), generator(0)).points.numpy()
     before, after = (KNeighborsClassifier(1).fit(x[:30], labels[:30]).score(x, labels) for x in (features, points))
     assert after > before + 0.05
 
 
 def test_memberships_respect_the_answers_and_find_the_knowns():
     task = make_task(INPUTS, reveal(TRUTH, 2, 3))
-    chances = memberships(task, task.atlas).numpy()
+    chances = memberships(task, task.geometry).numpy()
     np.testing.assert_allclose(chances.sum(1), 1, atol=1e-5)
     assert (chances[task.known, TRUTH[task.known]] == 1).all()
     assert not chances[task.unknown, :3].any()

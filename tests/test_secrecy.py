@@ -17,10 +17,11 @@ from osal.config import Settings
 from osal.conventions import UNLABELLED
 from osal.data.samples import Samples
 from osal.data.split import Split, make_split
-from osal.experiments import plots, simulation
-from osal.experiments.plan import Plan
 from osal.loop import Loop, Pool
-from osal.store import Store
+from osal.simulation import plots
+from osal.simulation import running as simulation
+from osal.simulation.plan import Plan
+from osal.storage.store import Store
 from osal.strategies.random import Random
 
 

@@ -15,9 +15,9 @@ from torchvision import datasets, transforms
 
 import osal
 from osal import OsalError
-from osal.data import given, readers
+from osal.data import objects, readers
 from osal.data.images import open_image
-from osal.experiments.given import source_of
+from osal.simulation.objects import source_of
 
 NAMES = {"ant": "007", "bee": "no", "cat": "NA", "dog": "café, au lait"}
 
@@ -184,10 +184,10 @@ def test_entries_as_lists_or_mappings_and_a_mix_of_forms():
     pixels = np.random.default_rng(0).integers(256, size=(4, 8, 8, 3), dtype=np.uint8)
     pairs = list(zip(pixels, "abab", strict=True))
     forms = pairs, [list(pair) for pair in pairs], [{"label": label, "img": image} for image, label in pairs]
-    assert len({given.keep(form) for form in forms}) == 1
+    assert len({objects.keep(form) for form in forms}) == 1
     for bad, message in (({"train": (pixels, [0, 1, 0, 1]), "test": pairs}, "mixes arrays"), ([{}], "row 0")):
         with pytest.raises(OsalError, match=message):
-            given.keep(bad)
+            objects.keep(bad)
 
 
 def test_labels_in_an_array_are_classes_or_missing_or_refused(tmp_path):
@@ -238,6 +238,6 @@ def test_a_pool_that_is_mapped_from_disk_gives_the_same_run(embeddings, tmp_path
         return read_csv(osal.run(data=embeddings, rounds=2, budget=10, out=tmp_path / name).folder / "queries.csv")
 
     in_memory = queries("memory")
-    for module in ("osal.blocks", "osal.data.readers.npz"):
+    for module in ("osal.utils.blocks", "osal.data.readers.npz"):
         monkeypatch.setattr(f"{module}.LARGEST_IN_MEMORY", 1000)
     assert queries("mapped") == in_memory

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from osal.comparison import statistics
 from osal.conventions import generator
+from osal.simulation.report import statistics
 
 
 def test_the_paired_test_and_interval_agree_with_scipy():

@@ -31,7 +31,7 @@ def test_an_interrupted_run_is_finished_as_it_would_have_been(tmp_path):
 
 def test_runs_and_comparisons_are_reported():
     assert len(osal.report("run", out="first").rounds) == 4
-    assert osal.report("comparison", out="second").standings[0].ranked
+    assert osal.report("comparison", out="second").rankings[0].ranked
 
 
 def test_a_project_keeps_its_answers_and_its_open_batch_and_goes_on(tmp_path):

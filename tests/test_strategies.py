@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 import osal
 from osal import registry
 from osal.conventions import UNLABELLED, generator
-from osal.experiments.conformance import CASES
+from osal.simulation.conformance import CASES
 from osal.strategies.batches import rank_within, share_out, spread, take_turns
 
 NAMES = [*registry.METHODS["strategy"], "entropy:filter=true", *map(str, (ROOT / "strategies").glob("*.py"))]

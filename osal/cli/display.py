@@ -18,10 +18,10 @@ from osal.config import Settings, named_configs
 from osal.data.split import Split
 from osal.errors import not_among
 from osal.evaluation.scoring import Row
-from osal.experiments.evaluation import Evaluation
-from osal.experiments.prediction import Predictions
-from osal.experiments.simulation import Observer, Result
-from osal.progress import tracked_by
+from osal.simulation.evaluation import Evaluation
+from osal.simulation.prediction import Predictions
+from osal.simulation.running import Observer, Result
+from osal.utils.progress import tracked_by
 
 console = Console(markup=False, highlight=False, emoji=False)
 

@@ -4,12 +4,12 @@ import shlex
 from pathlib import Path
 
 from osal.cli.display import console, say, show_unreadable, table_of
-from osal.labeling.audit import Audit, Interval
-from osal.labeling.exchange.label_studio import config_path
-from osal.labeling.exporting import Exported
-from osal.labeling.ledger import Issued
-from osal.labeling.project import Project
-from osal.labeling.status import Outlook, Status
+from osal.project.answers import Issued
+from osal.project.audit import Audit, Interval
+from osal.project.exchange.label_studio import config_path
+from osal.project.exporting import Exported
+from osal.project.folder import Project
+from osal.project.status import Outlook, Status
 
 SHOWN_SUSPECTS = 10
 

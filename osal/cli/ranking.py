@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from osal.cli.display import percent, say
-from osal.comparison import tables
-from osal.comparison.cell import Cell
-from osal.comparison.comparing import CellObserver
-from osal.comparison.record import Record
-from osal.comparison.reporting import PAGE, Report
+from osal.simulation.compare.cell import Cell
+from osal.simulation.compare.comparing import CellObserver
+from osal.simulation.report import tables
+from osal.simulation.report.record import Record
+from osal.simulation.report.reporting import PAGE, Report
 
 
 class CellPrinter(CellObserver):
@@ -24,15 +24,15 @@ class CellPrinter(CellObserver):
 
 
 def show_report(report: Report) -> None:
-    for standings in report.standings:
-        table = tables.ranking(standings)
+    for ranking in report.rankings:
+        table = tables.summary(ranking)
         widths = [max(map(len, column)) for column in zip(table.headings, *table.rows, strict=True)]
         say("")
         for name, *cells in (table.headings, *table.rows):
             line = name.ljust(widths[0]) + "".join(map(str.rjust, cells, (width + 2 for width in widths[1:])))
             say(line, style="bold" if name == table.headings[0] else None)
         say(table.caption, style="dim")
-        say(standings.verdict, style="bold")
+        say(ranking.verdict, style="bold")
     for cell, reason in report.failures.items():
         say(f"Failed: {cell}: {reason}", style="red")
     say(f"\nSaved in {report.folder}; open {report.folder / PAGE}")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from osal.conventions import Array
-from osal.files import cache_folder
+from osal.utils.files import cache_folder
 
 KEYS_AT_ONCE = 900  # older builds of SQLite take 999 parameters
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

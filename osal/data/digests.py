@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from osal.blocks import blocks
 from osal.conventions import Array
 from osal.data.cache import Cache
 from osal.data.images import Item, Packed, open_file
-from osal.progress import track
+from osal.utils.blocks import blocks
+from osal.utils.progress import track
 
 SETTLED = 2 * 10**9  # ns; some file systems' clocks are this coarse, so a newer file could change unseen
 

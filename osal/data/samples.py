@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from osal.blocks import blocks, joined
 from osal.conventions import Array
 from osal.data.digests import digests_of
 from osal.errors import OsalError
+from osal.utils.blocks import blocks, joined
 
 
 @dataclass(frozen=True, eq=False)

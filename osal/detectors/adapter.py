@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from osal.detectors.base import Detector, Scorer
 from osal.errors import OsalError, first_line, not_among
-from osal.models.seen import Seen
+from osal.models.activations import Activations
 from osal.registry import Need
 
 ENTRANCES = ("logits", "features", "feature_maps")
@@ -24,20 +24,20 @@ SPATIAL = {"RankFeat"}  # it has an entrance for maps, but pooled features are m
 class Adapter(Detector):
     method: str
 
-    def arguments(self, known: Seen) -> dict[str, Any]:
+    def arguments(self, known: Activations) -> dict[str, Any]:
         return {}
 
     def requirements(self) -> Set[Need]:
         needs = {Need.LINEAR_CLASSIFIER} if {"head", "w"} & self._parameters().keys() else set()
         return needs | ({Need.HIDDEN_LAYER} if self._entrance() == "feature_maps" else set())
 
-    def scorer(self, known: Seen) -> Scorer:
+    def scorer(self, known: Activations) -> Scorer:
         entrance, head = self._entrance(), known.model.classifier
         parts = {"head": nn.Sequential(nn.Flatten(), head) if entrance == "feature_maps" else head}
         parts |= {"w": head.weight, "b": head.bias} if isinstance(head, nn.Linear) else {}  # type: ignore[dict-item]
         supplied = {name: parts.get(name) for name in FROM_MODEL & self._parameters().keys()}
 
-        def take(seen: Seen) -> Tensor:
+        def take(seen: Activations) -> Tensor:
             if entrance == "logits":
                 return seen.logits
             return seen.features if entrance == "features" else seen.features[:, :, None, None]
@@ -80,7 +80,7 @@ class PytorchOod(Adapter):
                 raise not_among(f"option of {self.method}", name, parameters)
         return super().requirements()
 
-    def arguments(self, known: Seen) -> dict[str, Any]:
+    def arguments(self, known: Activations) -> dict[str, Any]:
         return {name: _from_text(value) for name, value in (self.model_extra or {}).items()}
 
 
@@ -93,7 +93,7 @@ class Knn(Adapter):
     method: str = "KNN"
     k: PositiveInt | None = None
 
-    def arguments(self, known: Seen) -> dict[str, Any]:
+    def arguments(self, known: Activations) -> dict[str, Any]:
         count, n_classes = known.logits.shape
         return {"k": min(self.k or int(np.clip(count // (10 * n_classes), 1, 50)), count)}
 
@@ -107,7 +107,7 @@ class Vim(Adapter):
     method: str = "ViM"
     dimensions: PositiveInt | None = None
 
-    def arguments(self, known: Seen) -> dict[str, Any]:
+    def arguments(self, known: Activations) -> dict[str, Any]:
         return {"d": self.dimensions or max(1, min(known.features.shape) // 2)}
 
 
@@ -120,7 +120,7 @@ class Mahalanobis(Adapter):
 
     method: str = "Mahalanobis"
 
-    def scorer(self, known: Seen) -> Scorer:
+    def scorer(self, known: Activations) -> Scorer:
         assert known.labels is not None
         classes, labels = np.unique(known.labels, return_inverse=True)
         _, spreads, axes = torch.linalg.svd((known.features - known.features.mean(0)).cpu(), full_matrices=False)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from osal.detectors.base import Direct, Percentile, precise
-from osal.models.seen import Seen
+from osal.models.activations import Activations
 from osal.registry import Need
 
 
@@ -19,7 +19,7 @@ class Ash(Direct):
     def shape(self, kept: Tensor, total: Tensor) -> Tensor:
         """New values for the kept features, given the sum of all."""
 
-    def score(self, seen: Seen) -> Tensor:
+    def score(self, seen: Activations) -> Tensor:
         features, head = precise(seen.features), seen.model.linear_classifier
         width = features.shape[1]
         kept, columns = features.topk(max(1, width - round(width * self.percentile / 100)))

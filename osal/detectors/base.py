@@ -9,19 +9,19 @@ from pydantic import Field
 from torch import Tensor
 
 from osal.conventions import Array
-from osal.models.seen import Seen
+from osal.models.activations import Activations
 from osal.registry import Method
 
-Scorer = Callable[[Seen], Tensor]
+Scorer = Callable[[Activations], Tensor]
 Percentile = Annotated[float, Field(ge=0, le=100)]
 
 
 class Detector(Method):
     @abstractmethod
-    def scorer(self, known: Seen) -> Scorer:
+    def scorer(self, known: Activations) -> Scorer:
         """Take what is needed from the known training images, and return the scoring function."""
 
-    def fit(self, known: Seen) -> Callable[[Seen], Array]:
+    def fit(self, known: Activations) -> Callable[[Activations], Array]:
         with torch.no_grad():
             scorer = torch.no_grad()(self.scorer(known))
         return lambda seen: scorer(seen).cpu().double().numpy()
@@ -31,9 +31,9 @@ class Direct(Detector):
     """A detector with nothing to fit."""
 
     @abstractmethod
-    def score(self, seen: Seen) -> Tensor: ...
+    def score(self, seen: Activations) -> Tensor: ...
 
-    def scorer(self, known: Seen) -> Scorer:
+    def scorer(self, known: Activations) -> Scorer:
         return self.score
 
 

@@ -5,7 +5,7 @@ from torch.nn import functional
 
 from osal.detectors.base import Detector, Percentile, Scorer, precise
 from osal.detectors.react import activation_ceiling
-from osal.models.seen import Seen
+from osal.models.activations import Activations
 from osal.registry import Need
 
 
@@ -20,10 +20,10 @@ class Dice(Detector):
 
     percentile: Percentile = 90
 
-    def ceiling(self, known: Seen) -> float:
+    def ceiling(self, known: Activations) -> float:
         return math.inf
 
-    def scorer(self, known: Seen) -> Scorer:
+    def scorer(self, known: Activations) -> Scorer:
         head, ceiling = known.model.linear_classifier, self.ceiling(known)
         contributions = head.weight * known.features.mean(0)
         weight = head.weight * (contributions > float(np.percentile(contributions.cpu().numpy(), self.percentile)))
@@ -36,5 +36,5 @@ class DiceReAct(Dice):
     percentile: Percentile = 15
     clip: Percentile = 90
 
-    def ceiling(self, known: Seen) -> float:
+    def ceiling(self, known: Activations) -> float:
         return activation_ceiling(known.features, self.clip)

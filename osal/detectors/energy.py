@@ -2,7 +2,7 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from osal.detectors.base import Direct, precise
-from osal.models.seen import Seen
+from osal.models.activations import Activations
 
 
 class Energy(Direct):
@@ -10,5 +10,5 @@ class Energy(Direct):
 
     temperature: PositiveFloat = 1.0
 
-    def score(self, seen: Seen) -> Tensor:
+    def score(self, seen: Activations) -> Tensor:
         return self.temperature * (precise(seen.logits) / self.temperature).logsumexp(1)

@@ -1,7 +1,7 @@
 from torch import Tensor
 
 from osal.detectors.base import Direct
-from osal.models.seen import Seen
+from osal.models.activations import Activations
 from osal.registry import Need
 
 
@@ -10,7 +10,7 @@ class KnownMass(Direct):
 
     needs = frozenset({Need.REGIONS})
 
-    def score(self, seen: Seen) -> Tensor:
+    def score(self, seen: Activations) -> Tensor:
         logits: Tensor = seen.model.heads["regions"](seen.features)
         known, regions = logits.tensor_split([seen.logits.shape[1]], dim=1)
         return known.logsumexp(1) - regions.logsumexp(1)

@@ -1,11 +1,11 @@
 from torch import Tensor
 
 from osal.detectors.base import Direct
-from osal.models.seen import Seen
+from osal.models.activations import Activations
 
 
 class MaxLogit(Direct):
     """The largest logit, max_k z_k (Hendrycks et al., 2022)."""
 
-    def score(self, seen: Seen) -> Tensor:
+    def score(self, seen: Activations) -> Tensor:
         return seen.logits.amax(1)

@@ -2,7 +2,7 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from osal.detectors.base import Direct, precise
-from osal.models.seen import Seen
+from osal.models.activations import Activations
 
 
 class MaxSoftmax(Direct):
@@ -10,5 +10,5 @@ class MaxSoftmax(Direct):
 
     temperature: PositiveFloat = 1.0
 
-    def score(self, seen: Seen) -> Tensor:
+    def score(self, seen: Activations) -> Tensor:
         return (precise(seen.logits) / self.temperature).softmax(1).amax(1)

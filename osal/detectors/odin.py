@@ -5,7 +5,7 @@ from torch import Tensor
 
 from osal.detectors.base import precise
 from osal.detectors.msp import MaxSoftmax
-from osal.models.seen import Seen
+from osal.models.activations import Activations
 from osal.registry import Need
 
 
@@ -25,8 +25,8 @@ class Odin(MaxSoftmax):
     def requirements(self) -> Set[Need]:
         return {Need.PIXELS} if self.step else set()
 
-    def log_confidence(self, seen: Seen) -> Tensor:
+    def log_confidence(self, seen: Activations) -> Tensor:
         return (precise(seen.logits) / self.temperature).log_softmax(1).amax(1)
 
-    def score(self, seen: Seen) -> Tensor:
+    def score(self, seen: Activations) -> Tensor:
         return super().score(seen.nudged(self.log_confidence, [self.step])[0])

@@ -1,8 +1,8 @@
 from torch import Tensor
 
 from osal.detectors.base import Direct
+from osal.models.activations import Activations
 from osal.models.heads import OneVsAll
-from osal.models.seen import Seen
 from osal.registry import Need
 
 
@@ -14,6 +14,6 @@ class OneVsAllScore(Direct):
 
     needs = frozenset({Need.ONE_VS_ALL})
 
-    def score(self, seen: Seen) -> Tensor:
+    def score(self, seen: Activations) -> Tensor:
         odds = OneVsAll.log_odds(seen.model.heads["ova"](seen.features))
         return odds.gather(1, seen.logits.argmax(1, keepdim=True))[:, 0]

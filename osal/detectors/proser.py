@@ -1,7 +1,7 @@
 from torch import Tensor
 
 from osal.detectors.base import Direct
-from osal.models.seen import Seen
+from osal.models.activations import Activations
 from osal.registry import Need
 
 
@@ -13,6 +13,6 @@ class DummyMargin(Direct):
 
     needs = frozenset({Need.DUMMIES})
 
-    def score(self, seen: Seen) -> Tensor:
+    def score(self, seen: Activations) -> Tensor:
         dummies: Tensor = seen.model.heads["dummies"](seen.features)
         return seen.logits.amax(1) - dummies.amax(1)

@@ -2,7 +2,7 @@ import numpy as np
 from torch import Tensor
 
 from osal.detectors.base import Detector, Percentile, Scorer, precise
-from osal.models.seen import Seen
+from osal.models.activations import Activations
 from osal.registry import Need
 
 
@@ -19,7 +19,7 @@ class ReAct(Detector):
 
     percentile: Percentile = 90
 
-    def scorer(self, known: Seen) -> Scorer:
+    def scorer(self, known: Activations) -> Scorer:
         ceiling = activation_ceiling(known.features, self.percentile)
         return lambda seen: precise(seen.model.classifier(seen.features.clamp(max=ceiling))).logsumexp(1)
 

@@ -10,7 +10,7 @@ from osal.conventions import UNKNOWN, Array
 from osal.evaluation.benchmarks import Benchmark
 from osal.evaluation.calibration import Calibration, calibration_error
 from osal.evaluation.metrics import METRICS, Metrics, auroc, detection_errors, fpr95, scood_metrics
-from osal.models.seen import Seen
+from osal.models.activations import Activations
 
 COLUMNS = (
     *("detector", "protocol", "dataset", *METRICS, "detection_error", "min_detection_error"),
@@ -58,7 +58,10 @@ class Scored:
 
 
 def score(
-    benchmark: Benchmark, seen: Mapping[str, Seen], scorer: Callable[[Seen], Array], calibration: Calibration
+    benchmark: Benchmark,
+    seen: Mapping[str, Activations],
+    scorer: Callable[[Activations], Array],
+    calibration: Calibration,
 ) -> dict[str, Scored]:
     scored = {}
     for name, each in seen.items():

@@ -10,8 +10,8 @@ from osal.conventions import UNKNOWN, Array
 from osal.learners.task import Learner, Task
 from osal.learners.trainer import Trainer
 from osal.models.model import Model, initialise
-from osal.neighbors import kmeans, nearest
 from osal.registry import Need
+from osal.utils.neighbors import kmeans, nearest
 
 MOST_CLUSTERS = 1000
 SIZES_TRIED = 8

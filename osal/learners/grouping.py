@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from osal.blocks import Lazy
 from osal.conventions import Array, Generator
-from osal.neighbors import kmeans, whiten
+from osal.utils.blocks import Lazy
+from osal.utils.neighbors import kmeans, whiten
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,15 +3,15 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
-from osal.atlas import REGIONS
+from osal.learners.geometry import REGIONS
 from osal.learners.membership import known_and_class, memberships
 from osal.learners.plain import Plain
 from osal.learners.softmax import fit_softmax, known_targets
 from osal.learners.task import Task
 from osal.models.blueprint import Blueprint
 from osal.models.model import Model
-from osal.neighbors import sample
 from osal.registry import Need
+from osal.utils.neighbors import sample
 
 MOST_ROWS = 8000
 LIKELY = 0.3
@@ -21,9 +21,9 @@ SMALL_CLASS = 100  # images; below it, a class's pseudo-labels weigh less than i
 class SelfTrain(Plain):
     """The plain classifier, taught also by the pool's likely knowns, with a head that has learned the unknowns too.
 
-    A model of the pool (docs/scout.md) gives each image its chances over the known classes and 128 unknown regions.
-    Likely knowns join the labels with those chances as soft labels, and count as `weight` labels a class, so that no
-    class size is assumed. A second head is fitted to all the chances; the `knownmass` detector reads it.
+    A model of the pool (docs/scout.md) gives each image its probabilities over the known classes and 128 unknown
+    regions. Likely knowns join the labels with those as soft labels, and count as `weight` labels a class, so that no
+    class size is assumed. A second head is fitted to all the probabilities; the `knownmass` detector reads it.
     """
 
     needs = frozenset({Need.CONVEX})
@@ -39,17 +39,17 @@ class SelfTrain(Plain):
 
     @torch.no_grad()
     def train(self, model: Model, task: Task) -> None:
-        assert task.atlas
-        chances = memberships(task, task.atlas)
-        known, predicted = known_and_class(chances, task.n_classes)
+        assert task.geometry
+        probabilities = memberships(task, task.geometry)
+        known, predicted = known_and_class(probabilities, task.n_classes)
         likely = task.unlabelled[known[task.unlabelled] > LIKELY]
         task.pseudo_labels.update(zip(likely.tolist(), predicted[likely].tolist(), strict=True))
         rows = sample(likely, MOST_ROWS, task.rng)
-        soft = chances[rows][:, : task.n_classes].to(model.device)
+        soft = probabilities[rows][:, : task.n_classes].to(model.device)
         soft *= self.weight / (soft.sum(0) + SMALL_CLASS * (len(rows) + 1) / (len(likely) + 1))
         features = model.features(task.inputs[np.r_[task.known, rows]])
         self.solve(model, features, torch.cat([known_targets(task), soft]), 30)
 
-        rows = np.union1d(task.answered, sample(np.arange(len(chances)), MOST_ROWS, task.rng))
+        rows = np.union1d(task.answered, sample(np.arange(len(probabilities)), MOST_ROWS, task.rng))
         head: Tensor = model.get_parameter("heads.regions.weight")
-        head.copy_(fit_softmax(model.features(task.inputs[rows]), chances[rows].to(head), self.penalty, 20))
+        head.copy_(fit_softmax(model.features(task.inputs[rows]), probabilities[rows].to(head), self.penalty, 20))

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from osal.atlas import Atlas
 from osal.config import Training
 from osal.conventions import SKIPPED, UNKNOWN, UNLABELLED, Array, Generator, read_only
+from osal.learners.geometry import PoolGeometry
 from osal.models.blueprint import Blueprint
 from osal.models.model import Model, initialise
 from osal.registry import Method, Need
@@ -31,7 +31,7 @@ class Task:
     rng: Generator
     querying: bool = True  # the unlabelled images are a pool to query, not an auxiliary set
     aux_inputs: Tensor | None = None  # embeddings from the auxiliary encoder
-    atlas: Atlas | None = None  # of the inputs, if they are frozen features
+    geometry: PoolGeometry | None = None  # of the inputs, if they are frozen features
     pseudo_labels: dict[int, int] = field(default_factory=dict)  # a learner reports those that it trained on
 
     @property

@@ -18,22 +18,22 @@ from osal.errors import OsalError
 from osal.learners.replay import replayed
 from osal.learners.task import Task, balancing_weights
 from osal.models.model import DIVERGED, torch_generator
-from osal.progress import track
+from osal.utils.progress import track
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Minibatch:
     rows: Tensor
     inputs: Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class Step(Batch):
+class Step(Minibatch):
     labels: Tensor
     progress: float
     starts_epoch: bool
 
-    def joined(self, other: Batch) -> Tensor:
+    def joined(self, other: Minibatch) -> Tensor:
         """Both batches' inputs, for one forward pass: batch normalisation must not tell them apart."""
         return torch.cat([self.inputs, other.inputs])
 
@@ -65,16 +65,16 @@ class Trainer:
         if not all(weights.isfinite().all() for weights in self.network.parameters()):
             raise OsalError(DIVERGED)
 
-    def stream(self, rows: Array, ratio: int = 1) -> Iterator[Batch]:
+    def stream(self, rows: Array, ratio: int = 1) -> Iterator[Minibatch]:
         """Endless batches, `ratio` times the labelled size, that go through `rows` in a new order each time."""
         if not len(rows):
-            yield from itertools.repeat(Batch(self.task.tensor(rows), self.task.inputs[:0]))
+            yield from itertools.repeat(Minibatch(self.task.tensor(rows), self.task.inputs[:0]))
         size = ratio * self.training.batch_size
         passes = math.ceil(16 * size / len(rows))
         while True:
             order = np.concatenate([self.task.rng.permutation(rows) for _ in range(passes)])
             for chosen in self.task.tensor(order[: len(order) // size * size]).split(size):
-                yield Batch(chosen, augment(self.task.inputs[chosen], self.training, self.source))
+                yield Minibatch(chosen, augment(self.task.inputs[chosen], self.training, self.source))
 
     def classify(self, model: Callable[[Tensor], Tensor]) -> None:
         """The whole loop, for the plain objective."""

@@ -6,7 +6,6 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from osal.blocks import Lazy
 from osal.config import Share
 from osal.conventions import UNKNOWN, UNLABELLED, Array
 from osal.learners.grouping import Groups
@@ -15,6 +14,7 @@ from osal.learners.task import Learner, Task
 from osal.learners.trainer import Trainer, mean
 from osal.models.model import Model
 from osal.registry import Need
+from osal.utils.blocks import Lazy
 
 
 class Targets(NamedTuple):

@@ -17,11 +17,11 @@ class ConvNet(Trainable):
         width = self.width
         early = nn.Sequential(Standardise(), *_stage(3, width), *_stage(width, 2 * width))
         hidden = nn.Linear(4 * width * 9, 8 * width), nn.BatchNorm1d(8 * width), nn.ReLU()
-        late = nn.Sequential(*_stage(2 * width, 4 * width), Grid(3), nn.Flatten(), *hidden)
+        late = nn.Sequential(*_stage(2 * width, 4 * width), GridPooling(3), nn.Flatten(), *hidden)
         return Backbone(early, late, 8 * width)
 
 
-class Grid(nn.AdaptiveAvgPool2d):
+class GridPooling(nn.AdaptiveAvgPool2d):
     """Pooling to a fixed grid, skipped where the map has that size already."""
 
     def forward(self, input: Tensor) -> Tensor:

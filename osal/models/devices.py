@@ -6,9 +6,9 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from osal.blocks import blocks, joined_tensor
 from osal.errors import OsalError, first_line
-from osal.progress import track
+from osal.utils.blocks import blocks, joined_tensor
+from osal.utils.progress import track
 
 GPU_BATCHES = 8  # a GPU takes so many of a CPU's batches at once
 

@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from osal.blocks import blocks, joined
 from osal.conventions import Array
 from osal.data.cache import Cache
 from osal.data.images import Resizing
 from osal.data.samples import Samples
 from osal.errors import OsalError, Unreadable
 from osal.models.devices import batch_size, has_bfloat16, in_batches
-from osal.models.encoder import Frontend
-from osal.progress import track
+from osal.models.encoder import Preprocessor
+from osal.utils.blocks import blocks, joined
+from osal.utils.progress import track
 
 BATCH = 32
 STEP = 8 * BATCH
@@ -34,7 +34,7 @@ class Description:
     std: list[float]
 
 
-class Embedder(Frontend):
+class Embedder(Preprocessor):
     def __init__(
         self,
         load: Callable[[], nn.Module],

@@ -2,11 +2,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from osal.blocks import blocks, joined
 from osal.data.samples import Samples
 from osal.errors import OsalError
-from osal.models.encoder import Frontend, Frozen
+from osal.models.encoder import Frozen, Preprocessor
 from osal.registry import Need
+from osal.utils.blocks import blocks, joined
 
 
 class Embeddings(Frozen):
@@ -17,11 +17,11 @@ class Embeddings(Frozen):
     def default_size(self, source_size: int) -> None:
         return None
 
-    def open(self, size: int, source_size: int, device: torch.device) -> Frontend:
-        return Given()
+    def open(self, size: int, source_size: int, device: torch.device) -> Preprocessor:
+        return Precomputed()
 
 
-class Given(Frontend):
+class Precomputed(Preprocessor):
     def inputs(self, samples: Samples) -> Tensor:
         if not samples.embedded:
             raise OsalError("this model takes embeddings, and the data holds images")

@@ -9,17 +9,17 @@ import torch
 from torch import Tensor, nn
 
 from osal import registry
-from osal.blocks import blocks, joined
 from osal.config import Choice, Training
 from osal.data.images import SMALL, Resizing
 from osal.data.samples import Samples
 from osal.errors import OsalError
 from osal.models.model import Backbone, UnitSphere
-from osal.progress import track
 from osal.registry import Method, Need
+from osal.utils.blocks import blocks, joined
+from osal.utils.progress import track
 
 
-class Frontend(ABC):
+class Preprocessor(ABC):
     """An encoder in use: it turns images into a model's inputs, which are embeddings or uint8 pixels."""
 
     resizing: Resizing
@@ -49,7 +49,7 @@ class Encoder(Method):
         """The side of the images that it sees, given that of the training images (0 for photos)."""
 
     @abstractmethod
-    def open(self, size: int, source_size: int, device: torch.device) -> Frontend: ...
+    def open(self, size: int, source_size: int, device: torch.device) -> Preprocessor: ...
 
     @abstractmethod
     def backbone(self, input_width: int) -> Backbone:
@@ -78,11 +78,11 @@ class Trainable(Encoder):
     def default_size(self, source_size: int) -> int:
         return max(source_size, 8) if source_size else SMALL
 
-    def open(self, size: int, source_size: int, device: torch.device) -> Frontend:
+    def open(self, size: int, source_size: int, device: torch.device) -> Preprocessor:
         return RawPixels(Resizing(size, source_size))
 
 
-class RawPixels(Frontend):
+class RawPixels(Preprocessor):
     def __init__(self, resizing: Resizing) -> None:
         self.resizing = resizing
 

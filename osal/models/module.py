@@ -10,9 +10,9 @@ from torch import nn
 
 from osal.data.digests import digest_of
 from osal.errors import OsalError, first_line
-from osal.files import cache_folder, replacing
 from osal.models.embedder import Description
 from osal.models.pretrained import Pretrained, description_of, probe
+from osal.utils.files import cache_folder, replacing
 
 SIZE = 224
 

@@ -15,7 +15,9 @@ class WideResNet(Trainable):
     def backbone(self, input_width: int) -> Backbone:
         widths = [16, *(self.widen * width for width in (16, 32, 64))]
         stages = [
-            nn.Sequential(Block(inputs, width, stride), *(Block(width, width, 1) for _ in range(BLOCKS_PER_STAGE - 1)))
+            nn.Sequential(
+                WideBlock(inputs, width, stride), *(WideBlock(width, width, 1) for _ in range(BLOCKS_PER_STAGE - 1))
+            )
             for inputs, width, stride in zip(widths, widths[1:], (1, 2, 2), strict=False)
         ]
         early = MixedPrecision(Standardise(), nn.Conv2d(3, 16, 3, padding=1, bias=False), *stages[:2])
@@ -23,7 +25,7 @@ class WideResNet(Trainable):
         return Backbone(early, late, widths[-1])
 
 
-class Block(nn.Module):
+class WideBlock(nn.Module):
     """A pre-activation block."""
 
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:

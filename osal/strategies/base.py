@@ -29,6 +29,6 @@ class Strategy(Method):
 
     def narrow(self, view: View) -> View:
         """The view without the candidates in pure unknown clusters, unless they are needed to fill the batch."""
-        barred = ClusterFilter().verdicts(view).unknown[view.candidates]
+        barred = ClusterFilter().pure_clusters(view).unknown[view.candidates]
         ranked = view.candidates[np.argsort(barred, kind="stable")]
         return replace(view, candidates=np.sort(ranked[: max(view.budget, (~barred).sum())]))

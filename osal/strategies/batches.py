@@ -3,7 +3,7 @@
 import numpy as np
 
 from osal.conventions import Array, Generator
-from osal.neighbors import kmeans
+from osal.utils.neighbors import kmeans
 
 
 def highest(scores: Array, among: Array, count: int | None = None) -> Array:

@@ -14,7 +14,7 @@ FITTED_PER_CLUSTER = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Verdicts:
+class PureClusters:
     """Masks over the pool: images in pure known and in pure unknown clusters. The other clusters are open."""
 
     known: Array
@@ -33,10 +33,10 @@ class ClusterFilter(Options):
     evidence: PositiveInt = 1
     dimensions: PositiveInt = 128
 
-    def verdicts(self, view: View) -> Verdicts:
+    def pure_clusters(self, view: View) -> PureClusters:
         count = self.clusters or int(np.clip(round(len(view.labels) ** 0.5), 1, 1000))
         groups = Groups.of(view.lazy_features, count, self.dimensions, view.rng, per_centre=FITTED_PER_CLUSTER)
         known, unknown = groups.tally(view.task.known), groups.tally(view.task.unknown)
         needed = np.maximum(self.purity * (known + unknown), self.evidence)
         is_known = known >= needed
-        return Verdicts(is_known[groups.assignment], ((unknown >= needed) & ~is_known)[groups.assignment])
+        return PureClusters(is_known[groups.assignment], ((unknown >= needed) & ~is_known)[groups.assignment])

@@ -1,8 +1,8 @@
 import numpy as np
 
 from osal.conventions import Array
-from osal.neighbors import nearest
 from osal.strategies import Strategy, View
+from osal.utils.neighbors import nearest
 
 FRONT = 1024
 

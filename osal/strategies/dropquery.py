@@ -4,9 +4,9 @@ from pydantic import PositiveInt
 from osal.config import ProperShare
 from osal.conventions import Array
 from osal.models.model import torch_generator
-from osal.neighbors import unit
 from osal.strategies import Strategy, View, topped_up
 from osal.strategies.batches import central
+from osal.utils.neighbors import unit
 
 
 class DropQuery(Strategy):

@@ -10,10 +10,10 @@ from osal.conventions import Array
 from osal.learners.task import Task
 from osal.learners.trainer import Trainer, mean
 from osal.models.model import Model
-from osal.neighbors import nearest, unit
 from osal.strategies import Strategy, View, highest, topped_up
 from osal.strategies.batches import best_of_each, take_turns
 from osal.strategies.scores import min_max, upper_posterior
+from osal.utils.neighbors import nearest, unit
 
 
 class Eaoa(Strategy):

@@ -12,9 +12,9 @@ from osal.learners.task import Task
 from osal.learners.trainer import Trainer, mean
 from osal.models.heads import OneVsAll
 from osal.models.model import Model
-from osal.neighbors import finch, group_sums
 from osal.strategies import Strategy, View, highest, topped_up
 from osal.strategies.batches import take_turns
+from osal.utils.neighbors import finch, group_sums
 
 
 class Eoal(Strategy):

@@ -6,9 +6,9 @@ from scipy.special import softmax
 from osal.conventions import Array
 from osal.evaluation.calibration import fit_temperature
 from osal.learners.plain import Plain
-from osal.neighbors import nearest, unit
 from osal.strategies import Strategy, View
 from osal.strategies.scores import margin
+from osal.utils.neighbors import nearest, unit
 
 BLOCK = 64
 KEPT_WHOLE = 10_000  # points, whose kernel takes 400 MB

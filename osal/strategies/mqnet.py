@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from osal.conventions import UNKNOWN, Array, Generator
 from osal.models.model import torch_generator
-from osal.neighbors import nearest
 from osal.registry import Need
 from osal.strategies import Strategy, View, highest
+from osal.utils.neighbors import nearest
 
 
 class MetaQueryNet(Strategy):

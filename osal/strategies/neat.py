@@ -3,9 +3,9 @@ from pydantic import PositiveInt
 from scipy.special import log_softmax
 
 from osal.conventions import Array
-from osal.neighbors import nearest
 from osal.registry import Need
 from osal.strategies import Strategy, View, highest
+from osal.utils.neighbors import nearest
 
 
 class Neat(Strategy):

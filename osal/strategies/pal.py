@@ -41,8 +41,8 @@ class Pal(Strategy, PalDetector, ClusterFilter):
         looks_known = ~judged.is_unknown if len(view.task.unknown) else percentiles(judged.knownness) > 0.5
         settled = np.zeros_like(looks_known)
         if self.filter:
-            verdicts = self.verdicts(view)
-            looks_known, settled = (looks_known | verdicts.known) & ~verdicts.unknown, verdicts.unknown
+            pure_clusters = self.pure_clusters(view)
+            looks_known, settled = (looks_known | pure_clusters.known) & ~pure_clusters.unknown, pure_clusters.unknown
         known_side, unknown_side = view.divide(looks_known)
         n_known, n_unknown = share_out(view.budget, self.unknown_share, len(known_side), len(unknown_side))
 

@@ -3,8 +3,8 @@ import math
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from osal.atlas import Atlas
 from osal.conventions import UNLABELLED, Array
+from osal.learners.geometry import PoolGeometry
 from osal.learners.membership import known_and_class, memberships
 from osal.strategies import Strategy, View
 from osal.strategies.batches import priority_sample
@@ -36,18 +36,18 @@ class Scout(Strategy):
     sample: PositiveInt = 4000
 
     def select(self, view: View) -> Array:
-        atlas = view.task.atlas or Atlas(view.outputs.features, view.rng)
-        points, is_asked = atlas.points.numpy(), view.labels != UNLABELLED
+        geometry = view.task.geometry or PoolGeometry(view.outputs.features, view.rng)
+        points, is_asked = geometry.points.numpy(), view.labels != UNLABELLED
         count = exploring(view)
         found = self.best_cover(view, points, is_asked, np.ones(len(points)), WIDE, count)
         if count == view.budget:
             return found
-        rest = self.best_cover(view, points, is_asked, self.weights(view, atlas), self.sigma, view.budget - count)
+        rest = self.best_cover(view, points, is_asked, self.weights(view, geometry), self.sigma, view.budget - count)
         return np.concatenate([found, rest])
 
-    def weights(self, view: View, atlas: Atlas) -> Array:
+    def weights(self, view: View, geometry: PoolGeometry) -> Array:
         """How much it matters to cover each image."""
-        known, predicted = known_and_class(memberships(view.task, atlas), view.n_classes)
+        known, predicted = known_and_class(memberships(view.task, geometry), view.n_classes)
         known = (known + 1e-12) ** self.focus
         logits = view.lazy_features.map(view.model.classifier)
         top_two = logits.map(lambda block: block.topk(min(2, view.n_classes)).values).numpy().astype(np.float64)

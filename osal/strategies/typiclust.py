@@ -2,8 +2,8 @@ import numpy as np
 from pydantic import PositiveInt
 
 from osal.conventions import Array
-from osal.neighbors import kmeans, nearest
 from osal.strategies import Strategy, View, topped_up
+from osal.utils.neighbors import kmeans, nearest
 
 SMALLEST_CLUSTER = 6
 

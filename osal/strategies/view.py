@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from osal.blocks import Lazy
 from osal.conventions import Array, Generator, read_only
 from osal.learners.task import Task
 from osal.models.model import Model, Outputs
+from osal.utils.blocks import Lazy
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence, Sized
 
 import numpy as np
 
-from osal.blocks import blocks
 from osal.conventions import UNKNOWN, UNLABELLED, Array
 from osal.data.images import as_bytes
 from osal.data.samples import Dataset, Samples
 from osal.errors import OsalError, naming
+from osal.utils.blocks import blocks
 
 MOST_CLASSES = 100_000
 

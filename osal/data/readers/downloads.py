@@ -7,7 +7,7 @@ from osal.data.readers import NamedReader
 from osal.data.readers.arrays import from_arrays
 from osal.data.samples import Dataset
 from osal.errors import OsalError, first_line
-from osal.files import cache_folder
+from osal.utils.files import cache_folder
 
 DATASETS = {"cifar10": "CIFAR10", "cifar100": "CIFAR100", "svhn": "SVHN", "fashionmnist": "FashionMNIST"}
 

@@ -10,8 +10,8 @@ from osal.data.readers.named import TEST_SPLITS, from_names
 from osal.data.readers.table import labels_by_path
 from osal.data.samples import Dataset, Samples
 from osal.errors import OsalError, naming
-from osal.files import read_text
-from osal.tables import LABEL_COLUMNS, Table, read_table
+from osal.utils.files import read_text
+from osal.utils.tables import LABEL_COLUMNS, Table, read_table
 
 IMAGE_SUFFIXES = (
     *(".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),

@@ -11,7 +11,7 @@ from osal.data.readers import Reader
 from osal.data.readers.arrays import MOST_CLASSES
 from osal.data.samples import Dataset, Samples
 from osal.errors import OsalError
-from osal.files import read_text
+from osal.utils.files import read_text
 
 LINE = re.compile(r"(?P<path>.+?)\s+(?P<labels>\{.*\}|-?\d+)")
 IMAGE_FOLDERS = ("images", "images_classic", "images_largescale")

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from osal.blocks import LARGEST_IN_MEMORY, blocks, joined
 from osal.conventions import UNLABELLED, Array
 from osal.data.readers import Reader
 from osal.data.readers.arrays import from_arrays, items_in
 from osal.data.readers.named import from_names, name_of, typed
 from osal.data.samples import Dataset, Samples
 from osal.errors import OsalError, naming
-from osal.files import cache_folder, read_text
-from osal.tables import LABEL_COLUMNS, SUFFIXES, read_table
+from osal.utils.blocks import LARGEST_IN_MEMORY, blocks, joined
+from osal.utils.files import cache_folder, read_text
+from osal.utils.tables import LABEL_COLUMNS, SUFFIXES, read_table
 
 DAMAGE = ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error
 WANTED = re.compile(r"((train|test)_(images|embeddings|labels)|classes)\.npy")

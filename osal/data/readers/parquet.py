@@ -14,7 +14,7 @@ from osal.data.readers.folders import image_names
 from osal.data.readers.named import TEST_SPLITS, from_names, typed
 from osal.data.samples import Dataset, Samples
 from osal.errors import OsalError, naming, needs_extra
-from osal.tables import LABEL_COLUMNS
+from osal.utils.tables import LABEL_COLUMNS
 
 Row = tuple[str, Any, str, str]  # id, image or embedding, class and split
 

@@ -8,7 +8,7 @@ from osal.data.readers import Reader
 from osal.data.readers.named import from_names, typed
 from osal.data.samples import Dataset, Samples
 from osal.errors import OsalError, naming
-from osal.tables import LABEL_COLUMNS, PATH_COLUMNS, SUFFIXES, Table, read_table
+from osal.utils.tables import LABEL_COLUMNS, PATH_COLUMNS, SUFFIXES, Table, read_table
 
 
 class PathTable(Reader):

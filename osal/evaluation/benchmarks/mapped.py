@@ -8,7 +8,7 @@ from osal.data.readers.folders import image_names
 from osal.data.samples import Samples
 from osal.errors import OsalError, not_among
 from osal.evaluation.benchmarks.base import Benchmark, Classes
-from osal.files import read_yaml
+from osal.utils.files import read_yaml
 
 
 def read_mapped(path: Path, classes: Classes) -> Benchmark:

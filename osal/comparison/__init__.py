@@ -1,1 +1,0 @@
-"""Comparing strategies: a grid of runs, paired statistics, and a report."""

@@ -1,0 +1,165 @@
+"""What the page can ask of a project."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, NonNegativeInt
+from torch import Tensor
+
+from osal.config import Options
+from osal.data import readers
+from osal.errors import OsalError, Unreadable
+from osal.project.answers import AnswerLog, Issued, Question
+from osal.project.audit import draw_audit, require_whole
+from osal.project.batches import most_like
+from osal.project.decisions import Judge
+from osal.project.pool import ProjectPool
+from osal.project.status import suspects
+from osal.project.web.worker import BatchWorker
+
+Json = dict[str, Any]
+Key = Annotated[bytes, BeforeValidator(lambda text: bytes.fromhex(str(text)))]
+
+
+class Submitted(Options):
+    """`was` is the answer that the page showed, so that no tab overrules another unawares."""
+
+    key: Key
+    answer: str
+    was: str
+
+
+class Answers(Options):
+    answers: list[Submitted]
+
+
+class Review(Options):
+    answer: str = ""
+    suspect: bool = False
+    offset: NonNegativeInt = 0
+
+
+class Like(Options):
+    key: Key
+
+
+class NewClass(Options):
+    name: str
+
+
+class Api:
+    """Each public method takes a request's JSON, and returns the reply's."""
+
+    def __init__(self, worker: BatchWorker) -> None:
+        self.worker, self.project = worker, worker.project
+
+    def state(self, _: Json) -> Json:
+        worker, log = self.worker, self.project.log()
+        return {
+            "project": self.project.folder.resolve().name,
+            "counts": list(log.counts().items()),
+            "images": len(worker.indexer.samples),
+            "waiting": worker.waiting,
+            "seconds_left": worker.seconds_left,
+            "problem": worker.problem,
+        }
+
+    def batch(self, _: Json) -> Json:
+        issued = self.worker.batch()
+        return self._issued(issued) if issued else {"items": None}
+
+    def audit(self, _: Json) -> Json:
+        log = self.project.log()
+        if not (issued := self.worker.unfinished(log, audit=True)):
+            require_whole(self.worker.waiting)
+            drawn = draw_audit(Judge(ProjectPool(self.project, log), log))
+            with self.project.writing() as log:
+                issued = log.issue(drawn, "page")
+        return self._issued(issued) if issued else {"items": []}
+
+    def answer(self, request: Json) -> Json:
+        given, pool = Answers.parse(request).answers, self._pool
+        with self.project.writing() as log:
+            names = {digest: each.id for digest, each in log.latest.items()}
+            names |= {question.digest: question.id for batch in log.batches for question in batch.questions}
+            triples = []
+            for each in given:
+                name = pool.ids[pool.positions[each.key]] if each.key in pool.positions else names.get(each.key)
+                answer, was = (text and log.spelt(text) for text in (each.answer, each.was))
+                if name is None:
+                    raise OsalError("the project has no such image")
+                if (now := log.answer(each.key)) not in (was, answer):
+                    raise OsalError(f"{name} was {f'answered {now!r}' if now else 'cleared'} elsewhere in the meantime")
+                triples.append((name, each.key, answer))
+            log.record(triples, "page")
+        self.worker.wake()
+        return self.state({})
+
+    def review(self, request: Json) -> Json:
+        """Earlier answers, the newest first; or those that look wrong, the least likely first."""
+        wanted, log, pool = Review.parse(request), self.project.log(), self._pool
+        if wanted.suspect:
+            position = {name: row for row, name in enumerate(pool.ids)}
+            rows = [position[suspect.id] for suspect in suspects(Judge(pool, log))]
+        else:
+            answer = wanted.answer and log.spelt(wanted.answer)
+            rows = pool.rows(key for key, each in reversed(log.latest.items()) if answer in ("", each.answer)).tolist()
+        shown = [pool.question(row) for row in rows if pool.is_present[row]][wanted.offset :]
+        return {"items": _items(shown[: self.worker.size], log), "more": len(shown) > self.worker.size}
+
+    def like(self, request: Json) -> Json:
+        key, pool = Like.parse(request).key, self._pool
+        if key not in pool.positions:
+            raise OsalError("the project has no such image")
+        return self._most_like(pool.inputs[pool.positions[key]])
+
+    def like_photo(self, content: bytes) -> Json:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "example.jpg").write_bytes(content)
+            try:
+                return self._most_like(self.project.preprocessor.inputs(readers.read_all(folder))[0])
+            except Unreadable as error:
+                raise OsalError(f"cannot read that photo: {error.reason}") from None
+
+    def add_class(self, request: Json) -> Json:
+        with self.project.writing() as log:
+            log.add_class(NewClass.parse(request).name)
+        return self.state({})
+
+    @property
+    def _pool(self) -> ProjectPool:
+        if not self.worker.pool:
+            raise OsalError("the first images are still being embedded")
+        return self.worker.pool
+
+    def _most_like(self, embedding: Tensor) -> Json:
+        log = self.project.log()
+        return {"items": _items(most_like(self._pool, log, embedding, self.worker.size), log)}
+
+    def _issued(self, batch: Issued) -> Json:
+        log, shown = self.project.log(), [each for each in batch.questions if self._pool.shows(each.digest)]
+        # An image that is asked about again is open, though it has an answer.
+        still_out = {question.digest for question in log.unanswered(batch)}
+        items = [
+            item
+            | {
+                "suggestion": each.suggestion and log.name_now(batch, each.suggestion),
+                "open": each.digest in still_out,
+            }
+            for each, item in zip(shown, _items(shown, log), strict=True)
+        ]
+        return {"round": batch.round, "audit": bool(batch.strata), "items": items}
+
+
+def _items(questions: Iterable[Question], log: AnswerLog) -> list[Json]:
+    return [
+        {
+            "key": each.digest.hex(),
+            "id": each.id,
+            "answer": log.answer(each.digest),
+            "open": each.digest not in log.latest,
+        }
+        for each in questions
+    ]

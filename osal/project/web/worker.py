@@ -1,0 +1,152 @@
+"""The work behind the page: embedding what is left, and keeping the next batch ready."""
+
+import io
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+
+from osal.data.digests import digest_of
+from osal.data.images import open_image
+from osal.errors import OsalError, describe
+from osal.project.answers import AnswerLog, Batch, Issued
+from osal.project.batches import next_batch
+from osal.project.folder import Project
+from osal.project.indexing import Indexer
+from osal.project.pool import ProjectPool
+
+THUMBNAIL, LARGE = 320, 1600
+FIRST_IMAGES = 500  # a choice among fewer would be little better than chance
+RESCAN_SECONDS = 15
+FRESH_SECONDS = 0.6
+
+
+@dataclass(frozen=True)
+class Prepared:
+    batch: Batch
+    log: AnswerLog
+    pool: ProjectPool
+    seconds: float
+
+
+class BatchWorker:
+    """One thread does all the long work, by turns, since two would fight over the cores."""
+
+    def __init__(self, project: Project, size: int) -> None:
+        project.require_source()
+        self.project, self.size, self.indexer = project, size, Indexer(project)
+        self.waiting, self.seconds_left, self.problem = len(self.indexer.waiting()), 0.0, ""
+        self.pool: ProjectPool | None = None
+        self._prepared: Prepared | None = None
+        self._progress, self._wake, self._stop = threading.Condition(), threading.Event(), threading.Event()
+        self._embedding, self._scanned, self._pace = (
+            self.indexer.steps(),
+            time.monotonic(),
+            (time.monotonic(), self.waiting),
+        )
+        self._pool_is_whole = False
+        self.thumbnail = lru_cache(1024)(lambda digest: self.picture(digest, THUMBNAIL))
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        thread = threading.Thread(target=self._work, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._stop.set()
+            self.wake()
+            thread.join()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def batch(self) -> Issued | None:
+        """The page's unfinished batch, or else a new one, which is empty at the end. None means "not yet"."""
+        self.wake()
+        if unfinished := self.unfinished(self.project.log()):
+            return unfinished
+        with self._progress:
+            version = self.project.log().version
+            if not self._prepared or self._prepared.seconds < FRESH_SECONDS:
+                self._progress.wait_for(lambda: self._prepared and self._prepared.log.version == version, FRESH_SECONDS)
+            prepared = self._prepared
+        with self.project.writing() as log:
+            # Answers that came since do no harm, but another batch or other classes do.
+            if not prepared or prepared.log.version[1:] != log.version[1:]:
+                return None
+            issued = self.unfinished(log) or log.issue(prepared.batch, "page")
+        self.wake()
+        is_over = not self.waiting and prepared.log.version == log.version and self._pool_is_whole
+        return issued or (Issued([], 0, {}) if is_over else None)
+
+    def picture(self, digest: bytes, side: int) -> bytes:
+        """A JPEG of one of the project's images, if its file still holds that image."""
+        pool, indexer = self.pool, self.indexer
+        row = indexer.rows.get(pool.ids[pool.positions[digest]]) if pool and digest in pool.positions else None
+        if row is None or digest_of(item := indexer.samples.items[row]) != digest:
+            raise OsalError("the project has no such image")
+        image, encoded = open_image(item, side), io.BytesIO()
+        image.thumbnail((side, side))
+        image.save(encoded, "JPEG", quality=88)
+        return encoded.getvalue()
+
+    def unfinished(self, log: AnswerLog, *, audit: bool = False) -> Issued | None:
+        """The page's oldest batch of this kind that has an open image whose file is still there."""
+        own = (batch for batch in log.batches if batch.route == "page" and bool(batch.strata) == audit)
+        pool = self.pool
+        return next((each for each in own if pool and any(pool.shows(q.digest) for q in log.unanswered(each))), None)
+
+    def _work(self) -> None:
+        while not self._stop.is_set():
+            self._wake.clear()
+            try:
+                self._prepare()
+                is_busy, self.problem = self._embed(), ""
+            except Exception as error:  # shown on the page, and tried again: answers can still be saved
+                is_busy, self.problem = False, describe(error)
+            if not is_busy:
+                self._wake.wait(1)
+
+    def _embed(self) -> bool:
+        """Take in one batch, unless another process is at it or none is left."""
+        left = next(self._embedding, None)
+        if left is None:
+            if time.monotonic() > self._scanned + RESCAN_SECONDS:
+                self.project.require_source()
+                indexer = Indexer(self.project)
+                self._pool_is_whole &= indexer.rows.keys() == self.indexer.rows.keys() and not len(indexer.waiting())
+                self.indexer, self._scanned = indexer, time.monotonic()
+            elif not self.waiting:
+                return False
+            self._embedding = self.indexer.steps()
+        self.waiting, (since, then) = len(self.indexer.waiting()) if left is None else left, self._pace
+        if self.waiting < then:
+            self.seconds_left = self.waiting * (time.monotonic() - since) / (then - self.waiting)
+        else:
+            self._pace = time.monotonic(), self.waiting
+        return left is not None
+
+    def _prepare(self) -> None:
+        log, ready = self.project.log(), len(self.indexer.samples) - self.waiting
+        if self.waiting and ready < FIRST_IMAGES:
+            return
+        pool = self.pool
+        has_grown = not self._pool_is_whole and (not self.waiting or not pool or ready > 1.25 * len(pool.files))
+        strangers = log.latest.keys() - pool.positions.keys() if pool else None
+        if not pool or has_grown or (strangers and strangers & self.project.catalogue.digests()):
+            self._pool_is_whole, pool = not self.waiting, ProjectPool(self.project, log)
+            self.pool = self.pool or pool
+        if self._prepared and self._prepared.pool is pool and self._prepared.log.version == log.version:
+            return
+        started = time.monotonic()
+        prepared = Prepared(next_batch(pool, log, self.size), log, pool, time.monotonic() - started)
+        with self._progress:
+            self.pool, self._prepared = pool, prepared
+            self._progress.notify_all()
+        for question in prepared.batch.questions:
+            if not self._wake.is_set():
+                with suppress(OsalError):
+                    self.thumbnail(question.digest)

@@ -1,0 +1,1 @@
+"""Simulated runs, in which held-back labels are the oracle."""

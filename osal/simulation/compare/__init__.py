@@ -1,0 +1,1 @@
+"""Comparisons: a grid of runs on shared splits and seeds."""

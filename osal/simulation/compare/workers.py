@@ -1,0 +1,64 @@
+"""Where cells run: in this process, or in local ones. Each yields outcomes as they come."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack, suppress
+
+import loky
+import psutil
+
+from osal.simulation.compare.cell import Cell, play
+from osal.simulation.report.record import Record
+
+Outcomes = Iterator[tuple[Cell, Record | str]]
+
+MOST_DEFAULT_JOBS = 8  # each holds the data and torch, a gigabyte or so
+
+
+def default_jobs(threads: int) -> int:
+    return max(1, min(int(loky.cpu_count()) // threads, MOST_DEFAULT_JOBS))
+
+
+def in_this_process(cells: list[Cell]) -> Outcomes:
+    return ((cell, play(cell)) for cell in cells)
+
+
+def in_local_processes(cells: list[Cell], jobs: int) -> Outcomes:
+    """Each process has an executor of its own, since one that dies takes its executor's other cells with it."""
+    waiting, running = cells[::-1], dict[Future[Record | str], tuple[Cell, loky.ProcessPoolExecutor]]()
+    idle: list[loky.ProcessPoolExecutor] = []
+    with ExitStack() as stack:
+        while waiting or running:
+            while waiting and len(running) < jobs:
+                cell = waiting.pop()
+                if not idle:
+                    env = {"OMP_NUM_THREADS": str(cell.settings.threads)}
+                    idle.append(loky.ProcessPoolExecutor(1, initializer=_follow, initargs=[os.getpid()], env=env))
+                    stack.callback(idle[-1].shutdown, kill_workers=True)
+                executor = idle.pop()
+                running[executor.submit(play, cell)] = cell, executor
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                cell, executor = running.pop(future)
+                if future.exception():
+                    yield cell, "its process died, by a crash or for lack of memory"
+                else:
+                    idle.append(executor)
+                    yield cell, future.result()
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it does: after a kill, a worker would wait for work for ever."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,1 @@
+"""Reports on finished runs: paired statistics, tables, figures and one page."""

@@ -1,0 +1,93 @@
+"""What a report needs of one finished run, be it a comparison's cell or a run's own folder."""
+
+import base64
+import io
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from PIL import ImageOps
+from pydantic import BaseModel, ValidationError
+
+from osal.config import Settings
+from osal.data.images import open_image
+from osal.data.samples import Samples
+from osal.data.split import make_split
+from osal.errors import OsalError
+from osal.evaluation.scoring import Row
+from osal.storage.store import Store
+
+GALLERY_IMAGES, GALLERY_SIZE = 18, 64
+
+
+class Record(BaseModel):
+    """`answers` has a mapping from id to answer for each round, the initial labels first."""
+
+    format: Literal[1] = 1
+    settings: Settings
+    data: str
+    encoder_weights: list[str]
+    versions: dict[str, str]
+    hardware: str
+    adapted: bool
+    overlap: int = 0  # test images that are also in the pool
+    memory: int
+    rounds: list[Row]
+    answers: list[dict[str, str]]
+    test: list[Row]
+    benchmark: list[Row]
+    pictures: dict[str, str]  # some of the last batch, by id, as data URIs
+
+    @classmethod
+    def of(cls, store: Store, pool: Samples | None, **changes: Any) -> "Record":
+        rounds = store.metrics()
+        answers: list[dict[str, str]] = [{} for _ in rounds]
+        for each in store.answers():
+            answers[each.round][each.id] = each.answer
+        pictures = _pictures(pool, list(answers[-1])) if pool and not pool.embedded else {}
+        return cls(**store.facts() | {"rounds": rounds, "answers": answers, "pictures": pictures} | changes)
+
+    @classmethod
+    def of_run(cls, folder: Path) -> "Record":
+        with Store.read(folder) as store:
+            facts, pool = store.require("run").facts(), None
+            if "test" not in facts:
+                raise OsalError(f"the run in {folder} is not finished; `osal resume` finishes it")
+            if facts["settings"]["encoder"] != "embeddings":
+                with suppress(OsalError):  # without its data, a run lacks only its gallery
+                    split = make_split(Settings.parse(facts["settings"]))
+                    pool = split.pool if split.fingerprint() == facts["data"] else None
+            return cls.of(store, pool)
+
+    @classmethod
+    def load(cls, path: Path) -> "Record":
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise OsalError(f"{path} is damaged or of a later format; delete it to have it run again") from None
+
+    @property
+    def encoder(self) -> str:
+        """A pretrained encoder goes by its weights, wherever they lie."""
+        return self.encoder_weights[0] or str(self.settings.encoder)
+
+    @property
+    def label(self) -> str:
+        return label_of(self.settings)
+
+
+def label_of(settings: Settings) -> str:
+    """As in `--strategies`."""
+    return f"{settings.strategy}+{settings.learner}".removesuffix("+plain")
+
+
+def _pictures(pool: Samples, ids: list[str]) -> dict[str, str]:
+    # Evenly spaced, as a batch may be in order of score.
+    chosen = pool[np.isin(pool.ids, ids[:: max(1, len(ids) // GALLERY_IMAGES)][:GALLERY_IMAGES])]
+    pictures = {}
+    for name, item in zip(chosen.ids, chosen.items, strict=True):
+        image, encoded = open_image(item), io.BytesIO()
+        ImageOps.fit(image, (min(GALLERY_SIZE, *image.size),) * 2).save(encoded, "JPEG", quality=90)
+        pictures[name] = "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+    return pictures

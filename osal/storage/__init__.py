@@ -1,0 +1,1 @@
+"""What runs and projects keep on disk."""

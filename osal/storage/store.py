@@ -1,0 +1,170 @@
+"""What is on disk: one SQLite database in a folder, with arrays and weights beside it."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from osal.errors import OsalError, first_line
+from osal.utils.files import locked, replacing, require_empty
+
+FORMAT = 1
+DATABASE = "osal.db"
+SCHEMA = f"""
+PRAGMA user_version = {FORMAT};
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE proposals (round INTEGER PRIMARY KEY, ids TEXT NOT NULL, state TEXT NOT NULL, notes TEXT NOT NULL);
+CREATE TABLE answers (
+    sequence INTEGER PRIMARY KEY, round INTEGER NOT NULL, id TEXT NOT NULL, digest BLOB NOT NULL,
+    answer TEXT NOT NULL, source TEXT NOT NULL
+);
+CREATE TABLE metrics (round INTEGER PRIMARY KEY, value TEXT NOT NULL);
+"""
+
+
+@dataclass(frozen=True)
+class Answer:
+    round: int
+    id: str
+    digest: bytes
+    answer: str
+    source: str = "oracle"
+
+
+@dataclass(frozen=True)
+class Proposal:
+    ids: list[str]
+    state: dict[str, Any]
+    notes: dict[str, Any]
+
+
+class Store:
+    """Every write is one transaction or one rename, so a kill at any moment leaves a store that opens."""
+
+    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
+        self.folder, self._database = folder, database
+
+    @classmethod
+    @contextmanager
+    def create(cls, folder: Path, facts: Mapping[str, Any]) -> Iterator["Store"]:
+        require_vacant(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(folder):
+            require_vacant(folder)
+            with replacing(folder / DATABASE) as scratch, connected(scratch) as database:
+                database.executescript(SCHEMA)
+                cls(folder, database).note(**facts)
+            with cls.read(folder) as store:
+                yield store
+
+    @classmethod
+    @contextmanager
+    def open(cls, folder: Path) -> Iterator["Store"]:
+        """For a run's rounds, which no other process may be working on."""
+        with cls.read(folder) as store, locked(folder):
+            yield store
+
+    @classmethod
+    @contextmanager
+    def read(cls, folder: Path) -> Iterator["Store"]:
+        if not (folder / DATABASE).is_file():
+            raise OsalError(f"{folder} holds no run or project")
+        with connected(folder / DATABASE) as database:
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            if version != FORMAT:
+                raise OsalError(f"{folder} has format {version}, and this version of osal reads format {FORMAT}")
+            yield cls(folder, database)
+
+    def require(self, kind: Literal["run", "project"]) -> "Store":
+        if (found := self.facts()["kind"]) != kind:
+            raise OsalError(f"{self.folder} holds a {found}, not a {kind}")
+        return self
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Reads and writes that no other connection can come between. An inner one joins the outer."""
+        if self._database.in_transaction:
+            yield
+            return
+        with self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            yield
+
+    def facts(self) -> dict[str, Any]:
+        return {name: json.loads(value) for name, value in self._database.execute("SELECT name, value FROM facts")}
+
+    def note(self, **facts: Any) -> None:
+        with self.transaction():
+            rows = [(name, json.dumps(value)) for name, value in facts.items()]
+            self._database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
+
+    def proposal(self, round: int) -> Proposal | None:
+        row = self._database.execute("SELECT ids, state, notes FROM proposals WHERE round = ?", (round,)).fetchone()
+        return Proposal(*map(json.loads, row)) if row else None
+
+    def proposals(self) -> dict[int, Proposal]:
+        rows = self._database.execute("SELECT round, ids, state, notes FROM proposals ORDER BY round")
+        return {round: Proposal(*map(json.loads, parts)) for round, *parts in rows}
+
+    def propose(self, round: int, proposal: Proposal) -> None:
+        """Keep a batch with the strategy's state, which takes effect when the round's answers are recorded."""
+        values = [json.dumps(part) for part in (proposal.ids, proposal.state, proposal.notes)]
+        with self.transaction():
+            self._database.execute("INSERT INTO proposals VALUES (?, ?, ?, ?)", (round, *values))
+
+    def answers(self) -> list[Answer]:
+        rows = self._database.execute("SELECT round, id, digest, answer, source FROM answers ORDER BY sequence")
+        return [Answer(*row) for row in rows]
+
+    def record(self, answers: Iterable[Answer]) -> None:
+        with self.transaction():
+            statement = "INSERT INTO answers (round, id, digest, answer, source) VALUES (?, ?, ?, ?, ?)"
+            self._database.executemany(statement, map(astuple, answers))
+
+    def metrics(self) -> list[dict[str, Any]]:
+        return [json.loads(value) for (value,) in self._database.execute("SELECT value FROM metrics ORDER BY round")]
+
+    def measure(self, round: int, metrics: Mapping[str, Any]) -> None:
+        with self.transaction():
+            self._database.execute("INSERT INTO metrics VALUES (?, ?)", (round, json.dumps(metrics)))
+
+    def save(self, name: str, tensors: Mapping[str, Tensor], **notes: Any) -> None:
+        packed = {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
+        with replacing(self.folder / f"{name}.safetensors") as scratch:
+            scratch.write_bytes(safetensors.torch.save(packed, {"notes": json.dumps(notes)}))
+
+    def load(self, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """Saved tensors and their notes; both are empty if there are none."""
+        path = self.folder / f"{name}.safetensors"
+        if not path.exists():
+            return {}, {}
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                return {key: file.get_tensor(key) for key in file.keys()}, json.loads(file.metadata()["notes"])  # noqa: SIM118
+        except safetensors.SafetensorError as error:
+            raise OsalError(f"{path} is damaged: {first_line(error)}") from None
+
+
+@contextmanager
+def connected(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as database:
+            yield database
+    except sqlite3.DatabaseError as error:
+        hint = "; the disk may be full" * ("I/O" in str(error))
+        raise OsalError(f"cannot use {path}: {error}{hint}") from None
+
+
+def require_vacant(folder: Path) -> None:
+    if (folder / DATABASE).exists():
+        raise OsalError(
+            f"{folder} already holds a run or a project; `osal resume` continues a run, or choose another folder"
+        )
+    require_empty(folder)

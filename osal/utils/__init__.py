@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of active learning: neighbours, blocks, tables, files and progress."""

@@ -1,0 +1,70 @@
+"""CSV, as osal writes it and as spreadsheets save it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from osal.errors import OsalError, first_line
+from osal.utils.files import read_text, replacing
+
+SUFFIXES = (".csv", ".tsv")
+PATH_COLUMNS = ("file_name", "path", "filepath", "file_path", "image_path", "filename", "file", "image")
+LABEL_COLUMNS = ("label", "class", "category")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Names are in lower case, with _ for a space. Rows go by their numbers in a spreadsheet; none is empty."""
+
+    header: list[str]
+    rows: dict[str, dict[str, str]]
+
+    def find(self, names: Sequence[str]) -> str | None:
+        """The first of these columns that it has."""
+        name = next((name for name in names if name in self.header), None)
+        if name and self.header.count(name) > 1:
+            raise OsalError(f"two columns are named {name}")
+        return name
+
+    def column(self, names: Sequence[str]) -> list[str]:
+        """The cells under the first of these names; empty ones if it has none."""
+        name = self.find(names)
+        return [row[name].strip() if name else "" for row in self.rows.values()]
+
+
+def read_table(path: Path, names: Sequence[str]) -> Table:
+    """The header is the first row with a cell that is one of `names`; a title may stand above it."""
+    text, cell = read_text(path), "|".join(names).replace("_", "[_ ]")
+    if not (found := re.search(rf'^(.*[,;\t])?[" ]*({cell})[" ]*([,;\t].*)?$', text, re.IGNORECASE | re.MULTILINE)):
+        raise OsalError(f"expected a header row with a column named {' or '.join(names[:2])}")
+    try:
+        beside = (found[1] or "")[-1:] + (found[3] or "")[:1]
+        delimiter, lines = csv.Sniffer().sniff(found[0], beside).delimiter if beside else "\t", text[found.start() :]
+        first, *rows = csv.reader(io.StringIO(lines), delimiter=delimiter, skipinitialspace=True, strict=True)
+    except csv.Error as error:
+        raise OsalError(f"cannot read it as a table; is a quotation mark unpaired? ({first_line(error)})") from None
+    header, filled = [name.strip().lower().replace(" ", "_") for name in first], {}
+    for number, cells in enumerate(rows, text.count("\n", 0, found.start()) + 2):
+        if "".join(cells[len(header) :]).strip():
+            raise OsalError(f"row {number} has more cells than the header")
+        if "".join(cells).strip():
+            filled[f"row {number}"] = dict(zip(header, cells + [""] * len(header), strict=False))
+    return Table(header, filled)
+
+
+def write_csv(
+    path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]], *, for_spreadsheet: bool = True
+) -> None:
+    written = _as_text if for_spreadsheet else lambda cell: cell
+    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        writer.writerows([written(row.get(column)) for column in columns] for row in rows)
+
+
+def _as_text(cell: object) -> object:
+    """Keep a spreadsheet from running a file or class name as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
