@@ -117,11 +117,13 @@ class Settings(Options):
     known_classes: Names | None = None
     unknown_share: ProperShare | None = None
     pool_size: PositiveInt | None = None
+    separate_copies: bool = True
 
     encoder: Location | None = None
     aux_encoder: Location | None = None
     image_size: Annotated[int, Field(ge=8, le=1024)] | None = None
     source_size: NonNegativeInt | None = None
+    bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     neck: NonNegativeInt | None = None
     learner: Choice = Choice(name="plain")
     training: Training = Training()

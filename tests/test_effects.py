@@ -55,6 +55,7 @@ CHANGES = {
     "seed": (1, {}),
 }
 MACHINE = {"device", "threads"}
+SPECIAL_DATA = {"separate_copies", "bit_depth"}  # tested on copies and on 16-bit files, beside the readers
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +87,7 @@ def outcome(embeddings, photos, tiny_timm, tmp_path_factory):
         yield outcome
 
 
-@pytest.mark.parametrize("name", [name for name in Settings._setting_names("") if name not in MACHINE])
+@pytest.mark.parametrize("name", [name for name in Settings._setting_names("") if name not in MACHINE | SPECIAL_DATA])
 def test_a_setting_changes_the_measurements(name, outcome):
     value, context = CHANGES[name]
     assert outcome(**context) != outcome(**context | {name: value})
