@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from osal.errors import OsalError, first_line
@@ -13,6 +13,7 @@ from osal.utils.files import read_text, replacing
 SUFFIXES = (".csv", ".tsv")
 PATH_COLUMNS = ("file_name", "path", "filepath", "file_path", "image_path", "filename", "file", "image")
 LABEL_COLUMNS = ("label", "class", "category")
+MARKS = {"0": False, "0.0": False, "1": True, "1.0": True}
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Table:
 
     header: list[str]
     rows: dict[str, dict[str, str]]
+    titles: dict[str, str] = field(default_factory=dict)  # each name as the file spells it
 
     def find(self, names: Sequence[str]) -> str | None:
         """The first of these columns that it has."""
@@ -34,6 +36,23 @@ class Table:
         name = self.find(names)
         return [row[name].strip() if name else "" for row in self.rows.values()]
 
+    def one_hot_labels(self, besides: Sequence[str] = ("id", "split", *PATH_COLUMNS)) -> list[str] | None:
+        """Each row's class, where the columns `besides` these are classes that hold 0 or 1, as in Roboflow's files.
+
+        A row without a 1 has an empty label. The result is None for a table of another form.
+        """
+        columns = {name: self.column([name]) for name in self.header if name and name not in besides}
+        if len(columns) < 2 or not all(set(cells) <= MARKS.keys() for cells in columns.values()):
+            return None
+        columns.pop("unlabeled", None)  # Roboflow's column for images without a class
+        labels = []
+        for row, where in enumerate(self.rows):
+            marked = [self.titles.get(name, name) for name, cells in columns.items() if MARKS[cells[row]]]
+            if len(marked) > 1:
+                raise OsalError(f"{where} is both {marked[0]!r} and {marked[1]!r}, but an image has one class")
+            labels.append(marked[0] if marked else "")
+        return labels
+
 
 def read_table(path: Path, names: Sequence[str]) -> Table:
     """The header is the first row with a cell that is one of `names`; a title may stand above it."""
@@ -46,13 +65,15 @@ def read_table(path: Path, names: Sequence[str]) -> Table:
         first, *rows = csv.reader(io.StringIO(lines), delimiter=delimiter, skipinitialspace=True, strict=True)
     except csv.Error as error:
         raise OsalError(f"cannot read it as a table; is a quotation mark unpaired? ({first_line(error)})") from None
-    header, filled = [name.strip().lower().replace(" ", "_") for name in first], {}
+    titles = [title.strip() for title in first]
+    header = [title.lower().replace(" ", "_") for title in titles]
+    filled = {}
     for number, cells in enumerate(rows, text.count("\n", 0, found.start()) + 2):
         if "".join(cells[len(header) :]).strip():
             raise OsalError(f"row {number} has more cells than the header")
         if "".join(cells).strip():
             filled[f"row {number}"] = dict(zip(header, cells + [""] * len(header), strict=False))
-    return Table(header, filled)
+    return Table(header, filled, dict(zip(header, titles, strict=True)))
 
 
 def write_csv(

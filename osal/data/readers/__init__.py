@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from osal import registry
-from osal.conventions import UNKNOWN
+from osal.conventions import UNKNOWN, UNLABELLED
 from osal.data.samples import Dataset, Samples
 from osal.errors import OsalError
 
@@ -61,6 +61,15 @@ def read(source: str) -> Dataset:
     dataset = reader_for(source).read(locate(source))
     _require_images(dataset.train, source)
     return dataset
+
+
+def read_labelled(source: str) -> Dataset:
+    """The labelled images of a source, from every split, all in `train`. There may be none."""
+    dataset = read(source)
+    samples = dataset.train
+    if dataset.test is not None:
+        samples = samples.followed_by(dataset.test)
+    return Dataset(samples[samples.labels != UNLABELLED], None, dataset.classes)
 
 
 def read_unlabelled(source: str, n_classes: int) -> Samples:
