@@ -29,6 +29,9 @@ def comma_separated(value: Any) -> Any:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
+LARGEST_IMAGE_SIZE = 1024
+
+Side = Annotated[int, Field(ge=8, le=LARGEST_IMAGE_SIZE)]
 Share = Annotated[float, Field(ge=0, le=1)]
 ProperShare = Annotated[float, Field(ge=0, lt=1)]
 Location = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, Path) else value)]
@@ -121,7 +124,8 @@ class Settings(Options):
 
     encoder: Location | None = None
     aux_encoder: Location | None = None
-    image_size: Annotated[int, Field(ge=8, le=1024)] | None = None
+    image_size: Side | None = None
+    aux_image_size: Side | None = None
     source_size: NonNegativeInt | None = None
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     neck: NonNegativeInt | None = None

@@ -19,6 +19,7 @@ from osal.simulation.setup import Setup
 NETWORK = {"data": "photos", "encoder": "convnet", "rounds": 0, "training.min_steps": 4, "holdout": 0}
 NECK = {"neck": 8, "rounds": 0}
 # Another value for each, and the settings under which it applies.
+NEAT = {"data": "photos", "encoder": "timm", "image_size": 16, "strategy": "neat", "budget": 30}
 CHANGES = {
     "strategy": ("margin", {}),
     "budget": (30, {}),
@@ -31,7 +32,8 @@ CHANGES = {
     "unknown_share": (0.1, {}),
     "pool_size": (300, {}),
     "encoder": ("resnet18-cifar:width=2", NETWORK),
-    "aux_encoder": ("timm", {"data": "photos", "encoder": "timm", "image_size": 16, "strategy": "neat", "budget": 30}),
+    "aux_encoder": ("timm", NEAT),
+    "aux_image_size": (16, NEAT | {"aux_encoder": "timm"}),
     "image_size": (12, NETWORK),
     "source_size": (8, NETWORK | {"image_size": 16}),
     "neck": (8, {}),

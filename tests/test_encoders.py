@@ -1,4 +1,6 @@
+import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -10,11 +12,15 @@ from PIL import Image
 from torchvision import transforms
 
 import osal
+from osal.config import layered
 from osal.data import readers
 from osal.data.images import Resizing
 from osal.data.samples import Samples
 from osal.models.embedder import BATCH, Description, Embedder
 from osal.models.encoder import find_encoder
+from osal.project.folder import Project
+from osal.simulation.objects import named
+from osal.simulation.setup import Setup, resolve
 
 CPU = torch.device("cpu")
 
@@ -89,3 +95,37 @@ def test_a_larger_unlabelled_set_is_brought_to_the_data_s_own_resolution(photos,
     np.savez(tmp_path / "more.npz", train_images=np.zeros((400, 40, 40, 3), np.uint8))
     options = {"unlabeled": tmp_path / "more.npz", "encoder": tiny_timm, "image_size": 32}
     assert osal.train(out=tmp_path / "run", data=photos, **options).settings.source_size == 16
+
+
+def resolved(photos, **options):
+    return resolve(layered(named({"data": photos} | options)), readers.read_all(str(photos)))
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, 112), (32, 32), (33, 48), (47, 48)])
+def test_a_transformer_s_size_is_a_multiple_of_its_patch(given, expected, photos, tiny_timm, monkeypatch):
+    options = {"encoder": tiny_timm, "image_size": given, "aux_encoder": tiny_timm, "aux_image_size": given}
+    settings = resolved(photos, **options)
+    assert [each.resizing.size for each in Setup.of(settings).open_preprocessors()] == [expected, expected]
+    monkeypatch.setitem(sys.modules, "timm", None)  # a second start does without it
+    assert resolved(photos, **options) == settings
+
+
+@pytest.mark.parametrize("options", [{"img_size": 100}, {"dynamic_img_size": True}])
+def test_a_transformer_given_in_python_sees_the_last_row_and_column(options, photos):
+    network = torch.nn.Sequential(timm.create_model("test_vit", patch_size=32, num_classes=0, **options))
+    settings = resolved(photos, encoder=network, image_size=100)
+    pixels = torch.rand(1, 3, 128, 128, requires_grad=True)
+    Setup.of(settings).open_preprocessor().from_pixels(pixels)[0, 0].backward()
+    assert settings.image_size == 128
+    assert pixels.grad[0, :, -1, -1].any()
+
+
+def test_the_default_size_and_a_project_s_are_multiples_too(photos, tiny_timm, tmp_path):
+    coarse = shutil.copytree(tiny_timm, tmp_path / "coarse")
+    config = json.loads((coarse / "config.json").read_text())
+    (coarse / "config.json").write_text(json.dumps(config | {"model_args": {"patch_size": 32}}))
+    settings = resolved(photos, encoder=coarse, aux_encoder=coarse)
+    assert (settings.image_size, settings.aux_image_size) == (128, 128)
+    osal.init(tmp_path / "project", photos / "test/ant", "ant", encoder=coarse)
+    assert Project(tmp_path / "project").settings.image_size == 128
+    assert resolved(photos, encoder="convnet", image_size=33).image_size == 33

@@ -2,19 +2,26 @@
 
 import os
 import struct
+import subprocess
+import sys
 import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pillow_heif
 import pytest
 from conftest import write_images
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import osal
 from osal.data import readers
 from osal.data.digests import digest_of
 from osal.data.images import Resizing, open_image
+from osal.data.pixel_limit import pixel_limit
 from osal.errors import Unreadable
+
+pillow_heif.register_heif_opener()  # to write such files
 
 RAMP = np.linspace(0, 255, 64)
 CLEAN = Image.fromarray(np.stack(np.broadcast_arrays(RAMP, RAMP[:48, None], 90), 2).round().astype(np.uint8))
@@ -31,6 +38,29 @@ def animated(path):
     CLEAN.save(path, save_all=True, append_images=[Image.new("RGB", CLEAN.size)], lossless=True)
 
 
+def with_exif(*entries):
+    """A turned image whose EXIF data has these further entries: a tag, a type, a count and four bytes."""
+    entries = [(0x0112, 3, 1, b"\6\0\0\0"), *entries]
+    table = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(entries)) + table + bytes(4)
+    return lambda path: CLEAN.transpose(Image.Transpose.ROTATE_90).save(path, exif=exif)
+
+
+def with_text(kind, after_pixels=False):
+    def save(path):
+        info = PngImagePlugin.PngInfo()
+        header = b"note\0\0" if kind == b"zTXt" else b"note\0\1\0\0\0"
+        info.add(kind, header + zlib.compress(b"a" * 3 * 10**6))
+        turned(path, pnginfo=info)
+        if after_pixels:
+            content = path.read_bytes()
+            start = content.index(kind) - 4
+            end = start + 12 + int.from_bytes(content[start : start + 4])
+            path.write_bytes(content[:start] + content[end:-12] + content[start:end] + content[-12:])
+
+    return save
+
+
 def grey_as(dtype, white):
     return Image.fromarray((np.asarray(GREY) / 255 * white).astype(dtype)).save
 
@@ -41,6 +71,15 @@ VARIANTS = {  # the way of saving, and the mean error that its compression may b
     "turned.tif": (turned, 0),
     "turned.webp": (lambda path: turned(path, lossless=True), 0),
     "turned.heic": (turned, 3),
+    "text for a resolution.jpg": (with_exif((0x011A, 2, 3, b"72")), 2),
+    "text for a unit.jpg": (with_exif((0x0128, 2, 3, b"cm")), 2),
+    "a float for a name.jpg": (with_exif((0x010F, 11, 1, b"")), 2),
+    "text for a pointer.jpg": (with_exif((0x8825, 2, 2, b"N")), 2),
+    "no exif at all.jpg": (lambda path: CLEAN.save(path, exif=b"Exif\0\0rubbish", dpi=(72, 72)), 2),
+    "no exif at all.png": (lambda path: CLEAN.save(path, exif=b"rubbish"), 0),
+    "large profile.png": (lambda path: turned(path, icc_profile=bytes(3 * 10**6)), 0),
+    "large text.png": (with_text(b"zTXt"), 0),
+    "large text at the end.png": (with_text(b"iTXt", after_pixels=True), 0),
     "progressive.jpeg": (lambda path: CLEAN.save(path, progressive=True), 2),
     "cmyk.jpg": (CLEAN.convert("CMYK").save, 2),
     "cmyk.tiff": (CLEAN.convert("CMYK").save, 0),
@@ -124,8 +163,7 @@ def test_a_bad_image_stops_a_run_by_name_and_is_left_out_of_a_project(name, spoi
 
 def test_heic_without_the_extra_says_what_to_install(tmp_path, monkeypatch):
     CLEAN.save(tmp_path / "phone.HEIC")
-    monkeypatch.delitem(Image.OPEN, "HEIF")
-    monkeypatch.setattr(Image, "ID", [name for name in Image.ID if name != "HEIF"])
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(Unreadable, match=r"pip install .*\[heic\]"):
         open_image(str(tmp_path / "phone.HEIC"))
 
@@ -166,3 +204,42 @@ def test_a_file_is_hashed_again_only_when_it_has_changed(tmp_path, monkeypatch):
     GREY.convert("RGB").save(path)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # the same size and the same time
     assert digests() == [digest_of(str(path))] != first
+
+
+HOST = """
+import sys, warnings
+import numpy, sklearn.metrics, timm, torch  # they add filters of their own
+from PIL import Image, PngImagePlugin
+
+def state():
+    pillow = Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY, "HEIF" in Image.OPEN
+    seeds = torch.get_rng_state().tolist(), numpy.random.get_state()[1].tolist()
+    return pillow, Image._decompression_bomb_check, seeds, list(warnings.filters), torch.get_num_threads()
+
+warnings.simplefilter("error", Image.DecompressionBombWarning)
+before = state()
+import osal
+status = osal.init("project", "photos", "ant", encoder=sys.argv[1], image_size=32)
+assert (status.images, status.unreadable) == (3, {}), status
+from osal.data.images import open_image
+assert open_image("vast.jpg", 64).size == (2000, 1563)
+assert state() == before
+"""
+
+
+def test_the_program_that_uses_osal_keeps_its_own_limits_filters_and_seeds(tiny_timm, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for name in ("turned.heic", "turned.tif", "large profile.png"):
+        VARIANTS[name][0](tmp_path / "photos" / name)
+    Image.new("L", (16_000, 12_500)).save(tmp_path / "vast.jpg")
+    subprocess.run([sys.executable, "-c", HOST, str(tiny_timm)], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("name", ["turned.jpg", "turned.png", "turned.tif", "turned.webp"])
+def test_pillow_s_limit_holds_for_other_threads_while_osal_decodes(name, tmp_path, monkeypatch):
+    VARIANTS[name][0](tmp_path / name)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pixel_limit(), ThreadPoolExecutor(1) as other:
+        assert other.submit(open_image, str(tmp_path / name)).result().size == CLEAN.size
+        with pytest.raises(Image.DecompressionBombError):
+            other.submit(Image.open, tmp_path / name).result()

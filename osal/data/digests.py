@@ -26,7 +26,7 @@ def digests_of(items: Array) -> Iterator[bytes]:
     """A file is read only if it has changed since it was last hashed."""
     cache = Cache("digests")
     for block in track(blocks(len(items), 2048), "Reading images"):
-        stamps = [_stamp(item) if isinstance(item, str) else b"" for item in items[block]]
+        stamps = [stamp_of(item) if isinstance(item, str) else b"" for item in items[block]]
         known = cache.get(stamps) if any(stamps) else {}
         digests = [known.get(stamp) or digest_of(item) for stamp, item in zip(stamps, items[block], strict=True)]
         if new := {stamp: each for stamp, each in zip(stamps, digests, strict=True) if stamp and stamp not in known}:
@@ -42,7 +42,7 @@ def folder_digest(folder: Path) -> str:
     return digest.hexdigest()[:32]
 
 
-def _stamp(path: str) -> bytes:
+def stamp_of(path: str) -> bytes:
     """Empty if it cannot be trusted. A program can set back a file's time of modification, but not that of change."""
     try:
         status = os.stat(path)  # noqa: PTH116 (several times faster than Path on long lists)

@@ -3,32 +3,28 @@
 import io
 import os
 import stat
-import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import IO
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps
+from PIL.ImageFile import ImageFile
 from torch import Tensor
 
 from osal.conventions import Array
-from osal.errors import Unreadable, first_line, needs_extra
+from osal.data import decoding
+from osal.data.pixels import FULL_DEPTH, depth_for, from_deep
+from osal.data.pixels import as_bytes as as_bytes
+from osal.data.pixels import as_rgb as as_rgb
+from osal.errors import Unreadable, first_line
 
 SMALL = 64  # the longest side of a thumbnail data set, such as CIFAR or Tiny-ImageNet
-MOST_PIXELS = 250 * 10**6  # phones take 200 megapixels, which Pillow would refuse
 LARGEST_FILE = 10**9
 HEIC = (".heic", ".heif")
-
-Image.MAX_IMAGE_PIXELS = MOST_PIXELS // 2  # Pillow warns past this, and refuses past twice it
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-with suppress(ImportError):
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,52 +53,49 @@ def open_file(item: str | Packed) -> Iterator[io.BytesIO | io.BufferedReader]:
                 raise ValueError(f"it is over {LARGEST_FILE // 10**9} GB" if status.st_size else "it is empty")
         with open(item, "rb") if isinstance(item, str) else io.BytesIO(item.content) as file:  # noqa: PTH123
             yield file
-    except Image.DecompressionBombError:
-        raise Unreadable(str(item), f"it has over {MOST_PIXELS // 10**6} megapixels") from None
-    except UnidentifiedImageError:
-        lacks_heic = Path(str(item)).suffix.lower() in HEIC and "HEIF" not in Image.OPEN
-        reason = needs_extra("HEIC", "heic") if lacks_heic else "it is damaged, or in no image format"
-        raise Unreadable(str(item), str(reason)) from None
     except Exception as error:  # decoders raise all kinds
         raise Unreadable(str(item), getattr(error, "strerror", None) or first_line(error)) from None
 
 
-def open_image(item: Item, at_least: int | None = None) -> Image.Image:
+def open_image(item: Item, at_least: int | None = None, bit_depth: int | None = None) -> Image.Image:
     """An upright 8-bit RGB image, with white behind anything transparent; the first frame, if there are several.
 
-    With `at_least`, a JPEG may be decoded at a lower resolution, down to that side, which is much quicker.
+    With `at_least`, a JPEG may be decoded at a lower resolution, down to that side, which is much quicker. A deep image
+    is scaled by `bit_depth`, or else by its own depth.
     """
     if not isinstance(item, str | Packed):
-        return Image.fromarray(item).convert("RGB")
+        try:
+            pixels = from_deep(item, bit_depth) if item.dtype == np.uint16 else item
+        except ValueError as error:
+            raise Unreadable(str(item), str(error)) from None
+        return Image.fromarray(pixels).convert("RGB")
     with open_file(item) as file:
-        image = Image.open(file)
-        image.draft(None, (at_least, at_least) if at_least else None)
-        ImageOps.exif_transpose(image, in_place=True)
+        return decoding.read(file, lambda image: _decoded(image, file, at_least, bit_depth))
+
+
+def _decoded(header: ImageFile, file: IO[bytes], at_least: int | None, bit_depth: int | None) -> Image.Image:
+    is_deep = decoding.is_deep(header)
+    header.draft(None, (at_least, at_least) if at_least else None)
+    image = decoding.upright(header)
+    if not is_deep:
+        return as_rgb(image, FULL_DEPTH)
+    if image.mode.startswith("I"):
+        return as_rgb(image, bit_depth)
+    bit_depth = bit_depth or file_depth(image)
+    if bit_depth == FULL_DEPTH and header.format != "PPM":  # Pillow's own result, which for PPM is rounded
         return as_rgb(image)
+    pixels = np.array(image)
+    values = pixels[..., :3].astype(np.uint16) * 256 + decoding.read(file, decoding.low_bytes)
+    pixels[..., :3] = from_deep(values, bit_depth)
+    return as_rgb(Image.fromarray(pixels))
 
 
-def as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit values at 255
-        image = Image.fromarray(as_bytes(np.asarray(image, np.float32) / 65535))
-    elif image.mode == "F":
-        image = Image.fromarray(as_bytes(np.asarray(image)))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
-
-
-def as_bytes(pixels: Array) -> Array:
-    """Values from 0 to 1, from 0 to 255, or of 16 bits, as uint8."""
-    if pixels.dtype == np.uint8:
-        return pixels
-    if pixels.dtype.kind not in "biuf":
-        raise ValueError(f"pixels must be numbers, not {pixels.dtype}")
-    highest = pixels.max(initial=0)
-    white = 1 if highest <= 1 else 65535 if highest > 255 and pixels.dtype == np.uint16 else 255
-    if not (pixels.min(initial=0) >= 0 and highest <= white):
-        raise ValueError("pixels must hold values from 0 to 255, or from 0 to 1, and not be normalised")
-    scaled: Array = (pixels * (255 / white)).round().astype(np.uint8)
-    return scaled
+def file_depth(image: Image.Image) -> int:
+    """The bit depth that a deep file has on its own."""
+    values = np.asarray(image)
+    if image.mode.startswith("I"):
+        return depth_for(values.max())
+    return depth_for(256 * int(values[..., :3].max()))  # these are the upper halves of the values
 
 
 def thumbnail_size(items: Array) -> int:
@@ -119,12 +112,14 @@ def thumbnail_size(items: Array) -> int:
 class Resizing:
     """Bring the whole frame to `size`, by way of a central square of `source_size` if that is set.
 
-    Passing through the training images' size keeps resolution from revealing where an image came from.
+    Passing through the training images' size keeps resolution from revealing where an image came from. Deep
+    images are scaled by `bit_depth`.
     """
 
     size: int
     source_size: int = 0
     interpolation: str = "bicubic"
+    bit_depth: int = field(default=FULL_DEPTH, repr=False)  # the repr names a cache of embeddings
 
     def __call__(self, items: Array) -> Tensor:
         """uint8 pixels, N x 3 x size x size."""
@@ -134,7 +129,7 @@ class Resizing:
             for row in rows:
                 pixels[row] = np.asarray(self._resize(items[row]))
 
-        if items.shape[1:3] == pixels.shape[1:3] and self.source_size in (0, self.size):
+        if items.dtype == np.uint8 and items.shape[1:3] == pixels.shape[1:3] and self.source_size in (0, self.size):
             pixels[:] = items.reshape(*pixels.shape[:3], -1)
         else:
             # Pillow lets go of the interpreter's lock to decode, which for a thumbnail is not worth a thread.
@@ -145,7 +140,7 @@ class Resizing:
 
     def _resize(self, item: Item) -> Image.Image:
         # Half as large again, so that the filter, and not the JPEG's coarser scaling, takes the last step.
-        image = open_image(item, (self.source_size or self.size) * 3 // 2)
+        image = open_image(item, (self.source_size or self.size) * 3 // 2, self.bit_depth)
         if self.source_size:
             image = ImageOps.fit(image, (self.source_size, self.source_size), Image.Resampling.BILINEAR)
         return image.resize((self.size, self.size), Image.Resampling[self.interpolation.upper()])

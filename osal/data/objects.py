@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 
 from osal.conventions import Array
+from osal.data.decoding import upright
 from osal.data.digests import folder_digest
-from osal.data.images import as_rgb
+from osal.data.pixels import as_rgb, from_deep
 from osal.data.readers.arrays import images_in, items_in, stacked
 from osal.data.readers.named import name_of
 from osal.errors import OsalError, naming
@@ -55,11 +56,14 @@ def _write(splits: Mapping[str, Any], folder: Path) -> str:
         rows += [{"label": name_of(_numpy(label).item(), classes), "split": split} for label in labels]
     if arrays and sum(map(len, arrays)) < len(rows):
         raise OsalError("it mixes arrays with single images; give (array, labels), or a Dataset, for every split")
+    if len({array.dtype for array in arrays}) > 1 and arrays[0].ndim > 2:  # or 8-bit images would count as deep
+        arrays = [from_deep(array, None) if array.dtype == np.uint16 else array for array in arrays]
     if arrays:
         np.save(folder / "given.npy", np.concatenate(arrays))
         write_csv(folder / "labels.csv", ("label", "split"), rows, for_spreadsheet=False)
         return "given.npy"
-    files = ({"path": f"{number}.png"} | row for number, row in enumerate(rows))
+    names = {int(path.stem): path.name for path in folder.iterdir()}
+    files = ({"path": names[number]} | row for number, row in enumerate(rows))
     write_csv(folder / "given.csv", ("path", "label", "split"), files, for_spreadsheet=False)
     return "given.csv"
 
@@ -70,10 +74,29 @@ def _write_each(dataset: Any, folder: Path, first: int) -> tuple[list[Array], li
         if not isinstance(item, Image.Image) and (item := _numpy(item)).ndim == 1:
             vectors.append(item)
         else:
-            image = item if isinstance(item, Image.Image) else Image.fromarray(images_in(item[None], f"row {row}")[0])
-            as_rgb(ImageOps.exif_transpose(image)).save(folder / f"{first + row}.png", compress_level=1)
+            _write_image(_pixels(item, f"row {row}"), folder / str(first + row))
         labels.append(label)
     return vectors, labels
+
+
+def _pixels(image: Image.Image | Array, name: str) -> Array:
+    """Upright RGB in 8 bits, or a deep image's values as they are."""
+    if not isinstance(image, Image.Image):
+        pixels: Array = images_in(image[None], name)[0]
+        return pixels if pixels.dtype == np.uint16 else np.asarray(Image.fromarray(pixels).convert("RGB"))
+    image = upright(image)
+    values = np.asarray(image)
+    if image.mode.startswith("I") and values.min() >= 0 and values.max() < 2**16:
+        return values.astype(np.uint16)
+    return np.asarray(as_rgb(image))
+
+
+def _write_image(pixels: Array, stem: Path) -> None:
+    if pixels.dtype == np.uint16 and pixels.ndim == 3:  # Pillow cannot write deep colour
+        header = b"P6 %d %d 65535\n" % (pixels.shape[1], pixels.shape[0])
+        stem.with_suffix(".ppm").write_bytes(header + pixels.astype(">u2").tobytes())
+    else:
+        Image.fromarray(pixels).save(stem.with_suffix(".png"), compress_level=1)
 
 
 def _pairs(dataset: Any) -> Iterator[Pair]:

@@ -9,7 +9,8 @@ import numpy as np
 
 from osal.conventions import Array
 from osal.data.digests import digests_of
-from osal.errors import OsalError
+from osal.data.pixels import FULL_DEPTH, as_bytes, from_deep
+from osal.errors import OsalError, naming
 from osal.utils.blocks import blocks, joined
 
 
@@ -17,7 +18,7 @@ from osal.utils.blocks import blocks, joined
 class Samples:
     """Images, each with a stable id and a label.
 
-    An item is a file's path, a `Packed` file, uint8 pixels (H x W, or H x W x 3) or an embedding.
+    An item is a file's path, a `Packed` file, uint8 or uint16 pixels (H x W, or H x W x 3) or an embedding.
     """
 
     ids: Array
@@ -52,13 +53,23 @@ class Samples:
     def labelled(self, labels: Array) -> "Samples":
         return replace(self, labels=labels)
 
+    def at_depth(self, bit_depth: int | None) -> "Samples":
+        """The samples with a uint16 array of images scaled to uint8. Files are scaled as they are decoded."""
+        if self.embedded or self.items.dtype != np.uint16:
+            return self
+        if bit_depth in (None, FULL_DEPTH):
+            return replace(self, items=as_bytes(self.items))
+        with naming("the array of images", ValueError):
+            return replace(self, items=from_deep(self.items, bit_depth))
+
     def require_like(self, other: "Samples", name: str) -> None:
         """Refuse samples that the model made for `other` could not take."""
         if self._content != other._content:
             raise OsalError(f"{name} holds {self._content}, and the training data holds {other._content}")
 
     def followed_by(self, other: "Samples") -> "Samples":
-        if self.items.shape[1:] == other.items.shape[1:]:
+        is_same_type = self.embedded or self.items.dtype == other.items.dtype  # or 8-bit images would count as deep
+        if is_same_type and self.items.shape[1:] == other.items.shape[1:]:
             items = np.concatenate([self.items, other.items])
         else:
             items = np.fromiter([*self.items, *other.items], dtype=object)
@@ -70,7 +81,7 @@ class Samples:
 
     def fingerprint(self) -> str:
         """Changes with any image, name or label."""
-        parts = b"".join(self.digests), repr(self.ids.tolist()).encode(), self.labels.tobytes()
+        parts = b"".join(self.at_depth(FULL_DEPTH).digests), repr(self.ids.tolist()).encode(), self.labels.tobytes()
         return hashlib.sha256(b"".join(parts)).hexdigest()
 
     @property

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from osal.conventions import Array
 from osal.data.cache import Cache
 from osal.data.images import Resizing
+from osal.data.pixels import FULL_DEPTH
 from osal.data.samples import Samples
 from osal.errors import OsalError, Unreadable
 from osal.models.devices import batch_size, has_bfloat16, in_batches
@@ -43,17 +44,23 @@ class Embedder(Preprocessor):
         device: torch.device,
         exact: bool,
     ) -> None:
-        self._load, self.resizing, self.device = load, resizing, device
-        self.weights_digest, self.is_halved = description.weights_digest, not exact and has_bfloat16(device)
+        self._load = load
+        self.resizing = resizing
+        self.device = device
+        self.weights_digest = description.weights_digest
+        self.is_halved = not exact and has_bfloat16(device)
         self.at_once = batch_size(min(BATCH, max(1, PIXELS_AT_ONCE // resizing.size**2)), device)
-        self.mean, self.std = torch.tensor([description.mean, description.std], device=device)[..., None, None]
-        self.cache = Cache(hashlib.sha256(repr((description, resizing, exact)).encode()).hexdigest()[:32])
+        self.mean = torch.tensor(description.mean, device=device)[:, None, None]
+        self.std = torch.tensor(description.std, device=device)[:, None, None]
+        name = hashlib.sha256(repr((description, resizing, exact)).encode()).hexdigest()[:32]
+        self.cache = Cache(name if resizing.bit_depth == FULL_DEPTH else f"{name}-{resizing.bit_depth}-bit")
 
     @cached_property
     def network(self) -> nn.Module:
         return self._load().eval().requires_grad_(False).to(self.device)
 
     def inputs(self, samples: Samples) -> Tensor:
+        samples = samples.at_depth(self.resizing.bit_depth)
         return torch.from_numpy(joined(self._steps(samples), len(samples)))
 
     def from_pixels(self, pixels: Tensor) -> Tensor:
@@ -63,7 +70,8 @@ class Embedder(Preprocessor):
     def _steps(self, samples: Samples) -> Iterator[Array]:
         """Each batch is kept as it is done, so an interrupted pass goes on where it stopped."""
         for step in track(blocks(len(samples), STEP), f"Embedding {len(samples):,} images"):
-            digests, some = samples.digests[step], samples[step]
+            digests = samples.digests[step]
+            some = samples[step]
             vectors = self.cache.get(digests)
             missing = list({digest: row for row, digest in enumerate(digests) if digest not in vectors}.values())
             for batch in blocks(len(missing), batch_size(BATCH, self.device)) if missing else ():
@@ -84,6 +92,7 @@ class Embedder(Preprocessor):
         for item, digest, before in zip(samples.items, samples.digests, expected, strict=True):
             if digest != before:
                 raise Unreadable(str(item), "it changed while it was being read")
-        if len(broken := samples.ids[~np.isfinite(embeddings).all(1)]):
+        broken = samples.ids[~np.isfinite(embeddings).all(1)]
+        if len(broken):
             raise OsalError(f"the encoder's embedding of {broken[0]} is not finite")
         return embeddings.astype("<f4")

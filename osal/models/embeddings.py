@@ -2,6 +2,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from osal.data.pixels import FULL_DEPTH
 from osal.data.samples import Samples
 from osal.errors import OsalError
 from osal.models.encoder import Frozen, Preprocessor
@@ -17,7 +18,7 @@ class Embeddings(Frozen):
     def default_size(self, source_size: int) -> None:
         return None
 
-    def open(self, size: int, source_size: int, device: torch.device) -> Preprocessor:
+    def open(self, size: int, source_size: int, device: torch.device, bit_depth: int = FULL_DEPTH) -> Preprocessor:
         return Precomputed()
 
 

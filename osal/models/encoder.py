@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from osal import registry
 from osal.config import Choice, Training
 from osal.data.images import SMALL, Resizing
+from osal.data.pixels import FULL_DEPTH
 from osal.data.samples import Samples
 from osal.errors import OsalError
 from osal.models.model import Backbone, UnitSphere
@@ -31,7 +32,7 @@ class Preprocessor(ABC):
     def pixels(self, samples: Samples) -> Tensor:
         if samples.embedded:
             raise OsalError("this encoder takes images, and the data holds embeddings")
-        return self.resizing(samples.items)
+        return self.resizing(samples.at_depth(self.resizing.bit_depth).items)
 
     def from_pixels(self, pixels: Tensor) -> Tensor:
         """Inputs from pixels between 0 and 1, differentiably."""
@@ -48,8 +49,12 @@ class Encoder(Method):
     def default_size(self, source_size: int) -> int | None:
         """The side of the images that it sees, given that of the training images (0 for photos)."""
 
+    def fitting_size(self, size: int) -> int:
+        """The side to use in place of this one, so that the encoder sees the whole frame."""
+        return size
+
     @abstractmethod
-    def open(self, size: int, source_size: int, device: torch.device) -> Preprocessor: ...
+    def open(self, size: int, source_size: int, device: torch.device, bit_depth: int = FULL_DEPTH) -> Preprocessor: ...
 
     @abstractmethod
     def backbone(self, input_width: int) -> Backbone:
@@ -78,8 +83,8 @@ class Trainable(Encoder):
     def default_size(self, source_size: int) -> int:
         return max(source_size, 8) if source_size else SMALL
 
-    def open(self, size: int, source_size: int, device: torch.device) -> Preprocessor:
-        return RawPixels(Resizing(size, source_size))
+    def open(self, size: int, source_size: int, device: torch.device, bit_depth: int = FULL_DEPTH) -> Preprocessor:
+        return RawPixels(Resizing(size, source_size, bit_depth=bit_depth))
 
 
 class RawPixels(Preprocessor):
@@ -87,10 +92,10 @@ class RawPixels(Preprocessor):
         self.resizing = resizing
 
     def inputs(self, samples: Samples) -> Tensor:
+        samples = samples.at_depth(self.resizing.bit_depth)
         parts = (self.pixels(samples[block]) for block in track(blocks(len(samples), 1024), "Loading images"))
-        return torch.from_numpy(joined((part.permute(0, 2, 3, 1).numpy() for part in parts), len(samples))).permute(
-            0, 3, 1, 2
-        )
+        channels_last = joined((part.permute(0, 2, 3, 1).numpy() for part in parts), len(samples))
+        return torch.from_numpy(channels_last).permute(0, 3, 1, 2)
 
 
 class Standardise(nn.Module):

@@ -11,7 +11,7 @@ from torch import nn
 from osal.data.digests import digest_of
 from osal.errors import OsalError, first_line
 from osal.models.embedder import Description
-from osal.models.pretrained import Pretrained, description_of, probe
+from osal.models.pretrained import Pretrained, description_of, patch_size, probe, whole_patches
 from osal.utils.files import cache_folder, replacing
 
 SIZE = 224
@@ -29,6 +29,9 @@ class Module(Pretrained):
     def default_size(self, source_size: int) -> int:
         return SIZE
 
+    def fitting_size(self, size: int) -> int:
+        return whole_patches(size, patch_size(self.load(size)))
+
     def describe(self, size: int) -> Description:
         return replace(description_of(self.load(size)), weights_digest=self.model)
 
@@ -44,12 +47,23 @@ class Module(Pretrained):
 def keep(network: nn.Module, size: int | None) -> str:
     """The name under which the module can be used."""
     network = copy.deepcopy(network).cpu()
+    size = whole_patches(size or SIZE, patch_size(network))
+    _fit(network, size)
     # Its output counts too: the same weights give other embeddings once `forward` is edited.
-    facts = asdict(description_of(network)), digest_of(probe(network, size or SIZE).float().numpy())
+    facts = asdict(description_of(network)), digest_of(probe(network, size).float().numpy())
     name = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
     with replacing(_path(name)) as scratch:
         scratch.write_bytes(cloudpickle.dumps(network))
     return f"module:model={name}"
+
+
+def _fit(network: nn.Module, size: int) -> None:
+    """A timm transformer that was built for a size between two multiples of its patch is rebuilt for the larger."""
+    for module in network.modules():
+        built_for = getattr(getattr(module, "patch_embed", None), "img_size", None)
+        resize = getattr(module, "set_input_size", None)
+        if built_for and resize and size - patch_size(module) < min(built_for) < size:
+            resize(img_size=(size, size))
 
 
 def _path(name: str) -> Path:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import asdict
 from functools import partial
 from importlib import metadata
@@ -11,9 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from osal.config import LARGEST_IMAGE_SIZE
 from osal.data.cache import Cache
 from osal.data.digests import folder_digest
 from osal.data.images import Resizing
+from osal.data.pixels import FULL_DEPTH
 from osal.errors import OsalError, first_line
 from osal.models.embedder import Description, Embedder
 from osal.models.encoder import Frozen
@@ -21,6 +24,7 @@ from osal.registry import Need
 
 IMAGENET = {"interpolation": "bicubic", "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 DESCRIPTIONS = Cache("encoders")
+PATCH_SIZES = Cache("patch-sizes")
 
 
 class Pretrained(Frozen):
@@ -37,21 +41,34 @@ class Pretrained(Frozen):
     def default_size(self, source_size: int) -> int:
         return 112 if source_size else 224
 
-    def open(self, size: int, source_size: int, device: torch.device) -> Embedder:
-        description, load = self.describe(size), partial(self.load, size)
-        resizing = Resizing(size, source_size, description.interpolation)
-        return Embedder(load, description, resizing, device, self.exact)
+    def fitting_size(self, size: int) -> int:
+        """Remembered, as the description is."""
+        key = self._key(size)
+        if remembered := PATCH_SIZES.get([key]).get(key):
+            return whole_patches(size, int(remembered))
+        network = _create(self.model, size)
+        patch = patch_size(network)
+        if size % patch == 0:
+            _described(key, network, size)  # so that the network is not made again to describe it
+        PATCH_SIZES.put({key: b"%d" % patch})
+        return whole_patches(size, patch)
+
+    def open(self, size: int, source_size: int, device: torch.device, bit_depth: int = FULL_DEPTH) -> Embedder:
+        description = self.describe(size)
+        resizing = Resizing(size, source_size, description.interpolation, bit_depth)
+        return Embedder(partial(self.load, size), description, resizing, device, self.exact)
 
     def describe(self, size: int) -> Description:
         """Remembered, since importing timm takes longer than all else that a run on cached images does first."""
         key = self._key(size)
         if remembered := DESCRIPTIONS.get([key]).get(key):
             return Description(**json.loads(remembered))
-        return _described(key, _create(self.model, size))
+        return _described(key, _create(self.model, size), size)
 
     def load(self, size: int) -> nn.Module:
-        expected, network = self.describe(size), _create(self.model, size)
-        if _described(self._key(size), network) != expected:
+        expected = self.describe(size)
+        network = _create(self.model, size)
+        if _described(self._key(size), network, size) != expected:
             raise OsalError(f"the weights of {self.model} have changed since they were last used; try again")
         return network
 
@@ -74,6 +91,22 @@ def description_of(network: nn.Module) -> Description:
     return Description(digest.hexdigest(), given["interpolation"], list(given["mean"]), list(given["std"]))
 
 
+def patch_size(network: nn.Module) -> int:
+    """The side of the patches into which a transformer cuts an image; 1 for other networks."""
+    for module in network.modules():
+        sides = getattr(module, "patch_size", None)
+        if isinstance(sides, int):
+            return sides
+        if isinstance(sides, tuple | list):
+            return math.lcm(*sides)
+    return 1
+
+
+def whole_patches(size: int, patch: int) -> int:
+    """The next multiple of the patch size. A transformer drops what lies to the right of and below its last patches."""
+    return min(math.ceil(size / patch), LARGEST_IMAGE_SIZE // patch) * patch
+
+
 def probe(network: nn.Module, size: int) -> Tensor:
     """Its embeddings of two fixed images, which show that it can take this size."""
     try:
@@ -87,12 +120,14 @@ def probe(network: nn.Module, size: int) -> Tensor:
     return embeddings
 
 
-def _described(key: bytes, network: nn.Module) -> Description:
+def _described(key: bytes, network: nn.Module, size: int) -> Description:
+    probe(network, size)
     description = description_of(network)
     DESCRIPTIONS.put({key: json.dumps(asdict(description)).encode()})
     return description
 
 
+@torch.random.fork_rng(devices=[])  # timm draws weights before it loads them, which must not move the user's seed
 def _create(name: str, size: int) -> nn.Module:
     import timm
 
@@ -107,5 +142,4 @@ def _create(name: str, size: int) -> nn.Module:
             network = timm.create_model(source, pretrained=True, num_classes=0)
     except Exception as error:  # timm passes on whatever its hub client raises
         raise OsalError(f"cannot load the encoder {name}: {first_line(error)}") from None
-    probe(network, size)
     return network

@@ -32,6 +32,7 @@ class Indexer:
         self.project, self._embedded = project, project.catalogue.digests()
         source = project.source
         self.samples = _scan(source, project.folder) if source else Samples.from_files(Path(), [], [])
+        self.samples = self.samples.at_depth(project.settings.bit_depth)
         self.rows = {name: row for row, name in enumerate(self.samples.ids)}
         self._stamps = [_stamp(item) for item in self.samples.items]
         if source:

@@ -20,7 +20,10 @@ from osal.simulation.objects import named
 from osal.simulation.setup import Setup, check_names, resolve
 from osal.storage.store import DATABASE, Store, require_vacant
 
-SETTINGS = {"data", "encoder", "image_size", "strategy", "learner", "neck", "training", "detector", "seed", "device"}
+SETTINGS = {
+    *("data", "encoder", "image_size", "bit_depth"),
+    *("strategy", "learner", "neck", "training", "detector", "seed", "device"),
+}
 
 
 def init(

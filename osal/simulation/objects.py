@@ -18,6 +18,7 @@ def source_of(data: Any) -> str:
 def named(options: Mapping[str, Any]) -> dict[str, Any]:
     sources = {key: source_of(options[key]) for key in ("data", "unlabeled") if options.get(key) is not None}
     networks = {key: options[key] for key in ("encoder", "aux_encoder") if isinstance(options.get(key), nn.Module)}
-    size = Settings.parse({"image_size": options.get("image_size")}).image_size
-    encoders = {key: module.keep(network, size if key == "encoder" else None) for key, network in networks.items()}
+    settings = Settings.parse({key: options.get(key) for key in ("image_size", "aux_image_size")})
+    sizes = {"encoder": settings.image_size, "aux_encoder": settings.aux_image_size}
+    encoders = {key: module.keep(network, sizes[key]) for key, network in networks.items()}
     return {**options, **sources, **encoders}

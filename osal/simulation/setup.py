@@ -13,7 +13,9 @@ from threadpoolctl import threadpool_limits
 from osal import registry
 from osal.config import Choice, Settings
 from osal.data import readers
+from osal.data.depth import find_bit_depth, has_deep_images
 from osal.data.images import SMALL, thumbnail_size
+from osal.data.pixels import FULL_DEPTH
 from osal.data.samples import Samples
 from osal.data.split import ADDED
 from osal.detectors.base import Detector
@@ -68,16 +70,21 @@ class Setup:
         return Blueprint(self.encoder, input_width, self.settings.neck or 0)
 
     def open_preprocessor(self) -> Preprocessor:
-        return self.encoder.open(self.settings.image_size or 0, self.settings.source_size or 0, self.device)
+        return self._open(self.encoder, self.settings.image_size or 0)
 
     def open_preprocessors(self) -> list[Preprocessor]:
         """The encoder's, and the auxiliary encoder's if there is one."""
         if not self.settings.aux_encoder:
             return [self.open_preprocessor()]
-        encoder, source_size = find_encoder(self.settings.aux_encoder), self.settings.source_size or 0
+        encoder = find_encoder(self.settings.aux_encoder)
         if not isinstance(encoder, Pretrained) or Need.PIXELS not in self.provides:
             raise OsalError(f"aux_encoder = {self.settings.aux_encoder}: it takes a pretrained encoder, and images")
-        return [self.open_preprocessor(), encoder.open(encoder.default_size(source_size), source_size, self.device)]
+        # A run that stores no size for it was made at the default.
+        size = self.settings.aux_image_size or encoder.default_size(self.settings.source_size or 0)
+        return [self.open_preprocessor(), self._open(encoder, size)]
+
+    def _open(self, encoder: Encoder, size: int) -> Preprocessor:
+        return encoder.open(size, self.settings.source_size or 0, self.device, self.settings.bit_depth or FULL_DEPTH)
 
 
 def check_names(settings: Settings) -> None:
@@ -100,6 +107,7 @@ def resolve(settings: Settings, pool: Samples) -> Settings:
     source_size = settings.source_size
     if source_size is None and not pool.embedded:
         source_size = thumbnail_size(pool[np.array([not name.startswith(ADDED) for name in pool.ids])].items)
+    aux_encoder = find_encoder(settings.aux_encoder) if settings.aux_encoder else None
     wants_neck = Need.HIDDEN_LAYER in registry.lookup("learner", settings.learner.name).needs
     strategy = settings.strategy
     if strategy.name.endswith(".py"):
@@ -113,12 +121,27 @@ def resolve(settings: Settings, pool: Samples) -> Settings:
         "encoder": locate_encoder(name),
         "aux_encoder": settings.aux_encoder and locate_encoder(settings.aux_encoder),
         "source_size": source_size,
-        "image_size": settings.image_size or encoder.default_size(source_size or 0),
+        "image_size": _image_size(encoder, settings.image_size, source_size),
+        "aux_image_size": aux_encoder and _image_size(aux_encoder, settings.aux_image_size, source_size),
+        "bit_depth": settings.bit_depth or _bit_depth(settings, pool),
         "neck": (encoder.neck if wants_neck else 0) if settings.neck is None else settings.neck,
         "training": settings.training.over(encoder.training),
         "threads": settings.threads or torch.get_num_threads(),
     }
     return settings.model_copy(update=resolved)
+
+
+def _image_size(encoder: Encoder, given: int | None, source_size: int | None) -> int | None:
+    size = given or encoder.default_size(source_size or 0)
+    return encoder.fitting_size(size) if size else None
+
+
+def _bit_depth(settings: Settings, pool: Samples) -> int:
+    """The whole source counts, so that the depth holds its test images and does not depend on the seed."""
+    if not has_deep_images(pool.items):
+        return FULL_DEPTH
+    sources = filter(None, (settings.data, settings.unlabeled))
+    return find_bit_depth(*(readers.read_all(source).items for source in sources))
 
 
 def _detector(settings: Settings, encoder: Encoder) -> Choice:

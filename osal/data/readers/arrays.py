@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence, Sized
 import numpy as np
 
 from osal.conventions import UNKNOWN, UNLABELLED, Array
-from osal.data.images import as_bytes
+from osal.data.pixels import as_pixels
 from osal.data.samples import Dataset, Samples
 from osal.errors import OsalError, naming
 from osal.utils.blocks import blocks
@@ -70,7 +70,7 @@ def images_in(array: Array, name: str) -> Array:
     if (array.ndim != 3 and array.shape[3:] != (3,)) or 0 in array.shape[1:]:
         raise OsalError(f"{name} must be grey (N x H x W) or RGB (N x H x W x 3), not of shape {array.shape}")
     with naming(name, ValueError):
-        return as_bytes(array)
+        return as_pixels(array)
 
 
 def items_in(array: Array, name: str) -> Array:

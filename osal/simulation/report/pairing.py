@@ -11,7 +11,7 @@ Condition = tuple[int, float | None]
 # Methods are what is compared, paths count by their content, and the rest cannot favour a strategy.
 FREE = {
     *("strategy", "learner", "detector", "neck", "seed", "budget", "unknown_share"),
-    *("data", "unlabeled", "benchmark", "encoder", "aux_encoder", "known", "known_classes"),
+    *("data", "unlabeled", "benchmark", "encoder", "aux_encoder", "aux_image_size", "known", "known_classes"),
     *("accept", "device", "threads"),
 }
 
