@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from osal.errors import OsalError
 
 if TYPE_CHECKING:
+    from osal.project.editing import edit
     from osal.project.exporting import export
     from osal.project.importing import import_answers
-    from osal.project.managing import edit, embed, init
+    from osal.project.managing import embed, init
     from osal.project.prediction import predict
     from osal.project.querying import query
     from osal.project.status import status
@@ -49,7 +50,7 @@ _MODULES = {
     "report": "simulation.report.reporting",
     "init": "project.managing",
     "embed": "project.managing",
-    "edit": "project.managing",
+    "edit": "project.editing",
     "label": "project.web.server",
     "query": "project.querying",
     "import_answers": "project.importing",

@@ -17,7 +17,8 @@ from osal.conventions import generator
 from osal.data.readers.lists import read_list
 from osal.evaluation.metrics import auroc, scood_metrics
 from osal.project.exchange import read_entries
-from osal.storage.store import SCHEMA, Answer, Store
+from osal.storage.migrations import create_tables
+from osal.storage.store import Answer, Store
 from osal.strategies.batches import central, highest, spread, take_turns, topped_up
 from osal.utils.neighbors import _join_closest, nearest, unit
 from osal.utils.tables import read_table, write_csv
@@ -25,6 +26,7 @@ from osal.utils.tables import read_table, write_csv
 scored = st.lists(st.tuples(st.integers(-5, 5), st.integers(-1, 2), st.integers(0, 2)), max_size=40).map(
     lambda rows: np.array([(0, -1, 0), (0, 0, 0), *rows]).T
 )
+STORED = st.text(), st.text(), st.integers(0, 9), st.text()
 names = st.text("abz 07,;'\"=é猫:#-", min_size=1, max_size=8).filter(lambda text: text == text.strip())
 
 
@@ -76,13 +78,11 @@ def test_finch_s_last_steps_each_join_the_closest_pair(seed, times):
 
 
 @given(
-    st.lists(
-        st.tuples(st.lists(st.builds(Answer, st.integers(0, 9), st.text(), st.binary(), st.text())), st.booleans())
-    )
+    st.lists(st.tuples(st.lists(st.builds(Answer, st.integers(0, 9), st.text(), st.binary(), *STORED)), st.booleans()))
 )
 def test_the_store_holds_exactly_the_transactions_that_ended(folder, transactions):
     with closing(sqlite3.connect(":memory:")) as database:
-        database.executescript(SCHEMA)
+        create_tables(database)
         store = Store(folder, database)
         for answers, fails in transactions:
             with suppress(InterruptedError), store.transaction():

@@ -147,8 +147,8 @@ def test_changed_data_is_refused(embeddings, tmp_path):
 
 def test_a_later_format_is_refused(finished, tmp_path):
     copy = shutil.copytree(finished.folder, tmp_path / "copy")
-    sqlite3.connect(copy / "osal.db").execute("PRAGMA user_version = 2").connection.close()
-    with pytest.raises(OsalError, match="has format 2"):
+    sqlite3.connect(copy / "osal.db").execute("PRAGMA user_version = 3").connection.close()
+    with pytest.raises(OsalError, match="has format 3"):
         osal.resume(copy)
 
 

@@ -1,12 +1,21 @@
 """data/format-1.zip was written by osal 0.1.0. Every later version must open all of it; never write it again."""
 
 import shutil
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from helpers import ROOT, read_csv
 from projects import play, stored
 
 import osal
+from osal.project.folder import Project
+from osal.project.pool import ProjectPool
+from osal.storage.store import Store
 
 
 @pytest.fixture(autouse=True)
@@ -43,3 +52,56 @@ def test_a_project_keeps_its_answers_and_its_open_batch_and_goes_on(tmp_path):
         list(stored("project").values()).count("kitten")
         == sum(row["label"] == "cat" for row in read_csv(tmp_path / "answers.csv")) + 10
     )
+
+
+def format_of(folder):
+    with closing(sqlite3.connect(f"{folder}/osal.db")) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+@pytest.mark.parametrize("name", ["run", "project"])
+def test_it_is_migrated_with_the_behaviour_that_it_had(name, tmp_path):
+    with Store.read(tmp_path / name) as store:
+        settings = store.facts()["settings"]
+    assert (format_of(name), settings["separate_copies"], settings["bit_depth"]) == (2, False, 16)
+
+
+@pytest.mark.parametrize("name", ["run", "project"])
+def test_a_read_only_folder_is_migrated_in_memory(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.access", lambda path, mode: name not in Path(path).parts)
+    before = {path: path.read_bytes() for path in (tmp_path / name).iterdir()}
+    for _ in range(2):
+        osal.predict(name, out="again.csv")
+    assert [row["label"] for row in read_csv(tmp_path / "again.csv")] == [
+        row["label"] for row in read_csv(tmp_path / f"{name}.csv")
+    ]
+    if name == "project":
+        assert osal.status(name).out == 20
+        with pytest.raises(osal.OsalError, match=r"read-?only"):
+            osal.import_answers(name, "answers.csv")
+    assert {path: path.read_bytes() for path in (tmp_path / name).iterdir()} == before
+
+
+def test_a_migration_that_is_cut_short_leaves_format_1(monkeypatch):
+    with monkeypatch.context() as patched, pytest.raises(SystemExit):
+        patched.setattr("osal.storage.migrations._keep_embeddings", lambda *_: sys.exit())
+        stored("project")
+    assert format_of("project") == 1
+    assert len(stored("project")) == 40
+
+
+def test_several_openers_migrate_once():
+    with ThreadPoolExecutor(6) as threads:
+        assert [len(answers) for answers in threads.map(stored, ["project"] * 6)] == [40] * 6
+
+
+def test_the_migration_keeps_the_embeddings_of_answers(tmp_path):
+    log = Project("project").log()
+    (tmp_path / "project/images.db").unlink()
+    (tmp_path / "pool.npz").unlink()
+    assert ProjectPool(Project("project"), log).digests == sorted(log.latest)
+
+
+def test_answers_are_read_and_classes_edited_without_torch():
+    program = "import osal, sys; osal.edit('project', add='dog'); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,14 +1,17 @@
 """A project's classes, batches and answers. An answer is never changed or deleted; a later one overrules it."""
 
-import unicodedata
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 from osal.conventions import RESERVED_ANSWERS
 from osal.errors import OsalError, not_among
-from osal.storage.store import Answer, Proposal, Store
+from osal.project.class_names import plain, valid_classes
+from osal.storage.project_store import Event, ProjectStore
+from osal.storage.store import Answer, Proposal
 
 WITHDRAWN = ""
 Route = Literal["page", "file"]
@@ -16,6 +19,8 @@ Route = Literal["page", "file"]
 
 @dataclass(frozen=True)
 class Question:
+    """`digest` is the image's key."""
+
     id: str
     digest: bytes
     suggestion: str | None = None
@@ -37,27 +42,57 @@ class Issued(Batch):
     route: Route = "page"
 
 
-class AnswerLog:
-    """A snapshot of the store. Answers belong to an image's content, so they follow it when it moves."""
+class Rename(NamedTuple):
+    """A class got another name, or was merged into another, after this many batches and answers."""
 
-    def __init__(self, store: Store) -> None:
-        self._store, self.history, facts = store, store.answers(), store.facts()
+    batches: int
+    old: str
+    new: str
+    answers: int
+
+
+class AnswerLog:
+    """A snapshot of the store. Answers belong to an image's key, so they follow it when it moves.
+
+    `history` is every answer as it was given, and a place is a position in it. `latest` has the answer that stands for
+    each key, under its class's present name, and `place` says where that is.
+    """
+
+    def __init__(self, store: ProjectStore) -> None:
+        self._store = store
+        facts = store.facts()
+        self.history = store.answers()
+        self.events = store.events("import", "undo")
+        self.batches = [_issued(round, proposal) for round, proposal in store.proposals().items()]
         self.classes: list[str] = facts["classes"]
         self.added: dict[str, int] = facts.get("added", {})  # for a later class, how many answers came before it
-        self._renames: list[tuple[int, str, str]] = facts.get("renames", [])  # batches so far, old name, new name
+        self.renames = [Rename(*each) for each in facts.get("renames", [])]
         self._recalled: int = facts.get("recalled", 0)
-        self.batches = [_issued(round, proposal) for round, proposal in store.proposals().items()]
-        self.place = {answer.digest: place for place, answer in enumerate(self.history)}
-        last = (self.history[place] for place in sorted(self.place.values()))
+        self._renamed: dict[tuple[str, int], str] = {}
+        self.taken_back = _taken_back(self.events)
+        self.place = {self.history[place].digest: place for place in self._counted_places()}
+        last = map(self.given_at, sorted(self.place.values()))
         self.latest = {answer.digest: answer for answer in last if answer.answer != WITHDRAWN}
         self.audited = {digest for batch in self.batches if batch.strata for digest in self._audited_by(batch)}
 
     @property
     def version(self) -> tuple[object, ...]:
-        return len(self.history), len(self.batches), self._recalled, *self.classes
+        """Its first part changes with the answers, and the rest with the batches and the classes."""
+        return len(self.history) + len(self.events), len(self.batches), self._recalled, *self.classes
 
     def answer(self, digest: bytes) -> str:
         return self.latest[digest].answer if digest in self.latest else WITHDRAWN
+
+    def given_at(self, place: int) -> Answer:
+        """An answer from the history, under its class's present name."""
+        given = self.history[place]
+        if not self.renames or given.answer == WITHDRAWN:
+            return given
+        earlier = bisect_right(self.renames, place, key=lambda rename: rename.answers)
+        name = self.name_after(given.answer, earlier)
+        if name not in self._spellings.answers:  # format 1 did not always show when a class was renamed
+            name = self.spelt(name)
+        return given if name == given.answer else replace(given, answer=name)
 
     def counts(self) -> dict[str, int]:
         counted = Counter(answer.answer for answer in self.latest.values())
@@ -72,34 +107,68 @@ class AnswerLog:
         """The round that each open question belongs to."""
         return {question.digest: batch.round for batch in self.batches for question in self.unanswered(batch)}
 
-    def spelt(self, text: str) -> str:
+    def meaning(self, text: str) -> str | None:
         """The answer that someone means by this text, which may be a former name, or escaped for a spreadsheet."""
-        former = {
-            plain(old): self._renamed(new, self._renames[at + 1 :]) for at, (_, old, new) in enumerate(self._renames)
-        }
-        names = former | {plain(name): name for name in (*self.classes, *RESERVED_ANSWERS)}
-        if not (answer := names.get(plain(text)) or names.get(plain(text).removeprefix("'"))):
-            raise not_among("class", text.strip(), [*self.classes, *RESERVED_ANSWERS])
-        return answer
+        if text in self._spellings.answers:
+            return text
+        by_text = self._spellings.by_text
+        return by_text.get(plain(text)) or by_text.get(plain(text).removeprefix("'"))
+
+    def spelt(self, text: str) -> str:
+        """As `meaning`, but text that is no answer is refused."""
+        if answer := self.meaning(text):
+            return answer
+        raise not_among("class", text.strip(), [*self.classes, *RESERVED_ANSWERS])
+
+    def name_after(self, name: str, renames: int) -> str:
+        """What has become of the class that had this name after so many renames."""
+        if (name, renames) not in self._renamed:
+            present = name
+            for rename in self.renames[renames:]:
+                if present == rename.old:
+                    present = rename.new
+            self._renamed[name, renames] = present
+        return self._renamed[name, renames]
 
     def name_now(self, batch: Issued, name: str) -> str:
         """What has become of a class that a batch mentions; its name may since have gone to another."""
-        return self._renamed(name, [each for each in self._renames if each[0] >= batch.round])
+        return self.name_after(name, sum(rename.batches < batch.round for rename in self.renames))
 
-    def record(self, answers: Iterable[tuple[str, bytes, str]], source: str) -> None:
-        """Append (id, digest, answer) triples, each under the round of the last batch that asked about it."""
+    def record(self, answers: Iterable[tuple[str, bytes, str]], kind: str, **note: Any) -> None:
+        """Append (id, key, answer) triples as one event, each under the round of the last batch that asked for it."""
         rounds = {question.digest: batch.round for batch in self.batches for question in batch.questions}
-        self._store.record(Answer(rounds.get(digest, 0), name, digest, text, source) for name, digest, text in answers)
+        event = self._store.add_event(kind, note)
+        self._store.record(Answer(rounds.get(key, 0), name, key, text, kind, event) for name, key, text in answers)
+
+    def take_back(self, event: Event) -> None:
+        self._store.add_event("undo", {}, undoes=event.number)
+
+    def stated_by(self, events: Iterable[Event]) -> set[int]:
+        """The places of the answers that these events gave, or repeated."""
+        events = list(events)
+        numbers = {event.number for event in events}
+        return {place for place, answer in enumerate(self.history) if answer.event in numbers} | _repeated_by(events)
+
+    def imports(self) -> list[Event]:
+        """Those that were not taken back."""
+        return [event for event in self.events if event.kind == "import" and event.number not in self.taken_back]
 
     def issue(self, batch: Batch, route: Route) -> Issued | None:
         """Hand out a batch, less what was answered or handed out while it was being chosen."""
         taken = self.out().keys() | {digest for digest in self.latest if self.place[digest] >= batch.after}
-        if not (asked := [question for question in batch.questions if question.digest not in taken]):
+        asked = [question for question in batch.questions if question.digest not in taken]
+        if not asked:
             return None
         round = len(self.batches) + 1
-        notes: dict[str, Any] = {"route": route, "after": batch.after, "strata": batch.strata}
-        notes |= {"digests": [each.digest.hex() for each in asked], "suggestions": [each.suggestion for each in asked]}
-        self._store.propose(round, proposal := Proposal([each.id for each in asked], batch.state, notes))
+        notes = {
+            "route": route,
+            "after": batch.after,
+            "strata": batch.strata,
+            "digests": [each.digest.hex() for each in asked],
+            "suggestions": [each.suggestion for each in asked],
+        }
+        proposal = Proposal([each.id for each in asked], batch.state, notes)
+        self._store.propose(round, proposal)
         return _issued(round, proposal)
 
     def recall(self) -> None:
@@ -110,9 +179,9 @@ class AnswerLog:
         self._store.note(source=source)
 
     def add_class(self, name: str) -> None:
-        *_, name = self.classes = valid_classes([*self.classes, name])
-        self.added[name] = len(self.history)
-        self._store.note(classes=self.classes, added=self.added)
+        classes = valid_classes([*self.classes, name])
+        self.added[classes[-1]] = len(self.history)
+        self._set_classes(classes, {"add": classes[-1]})
 
     def rename(self, old: str, new: str) -> None:
         old = self._class(old)
@@ -121,10 +190,31 @@ class AnswerLog:
 
     def merge(self, old: str, into: str) -> None:
         """Merging into "unknown" drops a class."""
-        old, into = self._class(old), self.spelt(into)
+        old = self._class(old)
+        into = self.spelt(into)
         if into in (old, "skip"):
             raise OsalError(f"cannot merge {old!r} into {into!r}")
         self._relabel(old, into, valid_classes([name for name in self.classes if name != old]))
+
+    @cached_property
+    def _spellings(self) -> "_Spellings":
+        answers = {*self.classes, *RESERVED_ANSWERS}
+        former = {plain(each.old): self.name_after(each.old, index) for index, each in enumerate(self.renames)}
+        return _Spellings(answers, former | {plain(name): name for name in answers})
+
+    def _counted_places(self) -> Iterator[int]:
+        """All but those of events that were taken back, unless an import that stands has said the same."""
+        if not self.taken_back:
+            yield from range(len(self.history))
+            return
+        repeated = _repeated_by(self.imports())
+        counts: dict[bytes, bool] = {}
+        for place, answer in enumerate(self.history):
+            # Format 1 wrote an answer again when its class was renamed. That copy stands and falls with the answer.
+            if answer.source != "edit":
+                counts[answer.digest] = answer.event not in self.taken_back
+            if counts[answer.digest] or place in repeated:
+                yield place
 
     def _audited_by(self, batch: Issued) -> list[bytes]:
         """Of an audit that was recalled, only what was answered for it."""
@@ -133,12 +223,6 @@ class AnswerLog:
             return digests
         return [digest for digest in digests if digest in self.latest and self.latest[digest].round == batch.round]
 
-    @staticmethod
-    def _renamed(name: str, renames: list[tuple[int, str, str]]) -> str:
-        for _, old, new in renames:
-            name = new if name == old else name
-        return name
-
     def _class(self, text: str) -> str:
         names = {plain(name): name for name in self.classes}
         if plain(text) not in names:
@@ -146,32 +230,45 @@ class AnswerLog:
         return names[plain(text)]
 
     def _relabel(self, old: str, new: str, classes: list[str]) -> None:
-        changed = [replace(each, answer=new, source="edit") for each in self.latest.values() if each.answer == old]
-        self._store.record(changed)
-        self.latest |= {each.digest: each for each in changed}
-        self._renames.append((len(self.batches), old, new))
+        self.renames.append(Rename(len(self.batches), old, new, len(self.history)))
         added = {new if name == old else name: place for name, place in self.added.items()}
-        self.classes, self.added = classes, {name: place for name, place in added.items() if name in classes}
-        self._store.note(classes=classes, renames=self._renames, added=self.added)
+        self.added = {name: place for name, place in added.items() if name in classes}
+        self._set_classes(classes, {"old": old, "new": new})
+
+    def _set_classes(self, classes: list[str], change: Mapping[str, str]) -> None:
+        self.classes = classes
+        self._renamed.clear()
+        vars(self).pop("_spellings", None)
+        self._store.add_event("edit", change)
+        self._store.note(classes=classes, renames=self.renames, added=self.added)
 
 
-def plain(text: str) -> str:
-    """Without what nobody means by a name: letter case, stray spaces, and the way an accent is encoded."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+class _Spellings(NamedTuple):
+    answers: Set[str]
+    by_text: Mapping[str, str]
 
 
-def valid_classes(names: Iterable[str]) -> list[str]:
-    classes = [" ".join(name.split()) for name in names]
-    if not classes:
-        raise OsalError("a project needs at least one class")
-    for index, name in enumerate(classes):
-        if plain(name) in RESERVED_ANSWERS:
-            raise OsalError(f"{name!r} is an answer, and cannot be a class name")
-        if not 0 < len(name) <= 80 or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
-            raise OsalError(f"a class name must be 1 to 80 printable characters, not {name[:90]!r}")
-        if plain(name) in map(plain, classes[:index]):
-            raise OsalError(f"there would be two classes named {name!r}")
-    return classes
+def as_ranges(places: Iterable[int]) -> list[list[int]]:
+    """Places as [start, stop) pairs. A growing file repeats long runs of them, which an import notes as `repeats`."""
+    ranges: list[list[int]] = []
+    for place in sorted(places):
+        if ranges and ranges[-1][1] == place:
+            ranges[-1][1] += 1
+        else:
+            ranges.append([place, place + 1])
+    return ranges
+
+
+def _repeated_by(events: Iterable[Event]) -> set[int]:
+    return {place for event in events for start, stop in event.note.get("repeats", ()) for place in range(start, stop)}
+
+
+def _taken_back(events: list[Event]) -> set[int]:
+    numbers: set[int] = set()
+    for event in reversed(events):
+        if event.undoes and event.number not in numbers:
+            numbers.add(event.undoes)
+    return numbers
 
 
 def _issued(round: int, proposal: Proposal) -> Issued:

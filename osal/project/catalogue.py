@@ -1,19 +1,17 @@
 """Which files a project has met, and their embeddings. It holds no answer, and grows back if it is deleted."""
 
+import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Set
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from osal.conventions import Array
 from osal.errors import OsalError
-from osal.storage.store import connected
+from osal.storage.database import CATALOGUE, connected, is_writable
 
-DATABASE = "images.db"
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS files (id TEXT PRIMARY KEY, stamp TEXT, digest BLOB, problem TEXT, present INTEGER);
 CREATE TABLE IF NOT EXISTS vectors (digest BLOB NOT NULL UNIQUE, vector BLOB NOT NULL);
@@ -21,18 +19,22 @@ CREATE TABLE IF NOT EXISTS vectors (digest BLOB NOT NULL UNIQUE, vector BLOB NOT
 
 
 class File(NamedTuple):
-    """It has a digest or a problem. `stamp` changes when its content may have."""
+    """It has a digest or a problem. `stamp` changes when its content may have, and is empty if it cannot be trusted."""
 
     id: str
-    stamp: str
+    stamp: bytes
     digest: bytes | None
     problem: str | None = None
     present: bool = True
 
 
-@dataclass(frozen=True)
 class Catalogue:
-    folder: Path
+    """That of a read-only project goes on in a temporary copy as soon as something has to be written."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._path = folder / CATALOGUE
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def files(self) -> dict[str, File]:
         """Also those that are gone, as a batch that is out may know an image by its old name."""
@@ -43,27 +45,42 @@ class Catalogue:
         with self._database() as database:
             return {digest for (digest,) in database.execute("SELECT digest FROM vectors")}
 
-    def vectors(self, digests: list[bytes]) -> Array:
+    def vectors(self, digests: Iterable[bytes] | None = None) -> dict[bytes, bytes]:
+        """The float32 embeddings that it has for these digests, or all."""
         with self._database() as database:
-            vectors = dict(database.execute("SELECT digest, vector FROM vectors"))
-        return np.frombuffer(bytearray().join(vectors[digest] for digest in digests), "<f4").reshape(len(digests), -1)
+            if digests is None:
+                return dict(database.execute("SELECT * FROM vectors"))
+            statement = "SELECT * FROM vectors WHERE digest = ?"
+            return dict(row for digest in digests for row in database.execute(statement, (digest,)))
 
-    def add(self, files: Iterable[File], vectors: Mapping[bytes, Array]) -> None:
-        with self._database() as database:
+    def add_vectors(self, vectors: Mapping[bytes, Array]) -> None:
+        with self._database(writing=True) as database:
             (stored,) = database.execute("SELECT length(vector) / 4 FROM vectors").fetchone() or (None,)
-            if stored and (others := {len(vector) for vector in vectors.values()} - {stored}):
-                raise OsalError(f"{self.folder} holds embeddings of width {stored}, not {others.pop()}")
+            other_widths = {len(vector) for vector in vectors.values()} - {stored}
+            if stored and other_widths:
+                raise OsalError(f"{self.folder} holds embeddings of width {stored}, not {other_widths.pop()}")
             rows = ((digest, vector.astype("<f4").tobytes()) for digest, vector in vectors.items())
             database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
-            database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", files)
 
-    def mark_present(self, ids: Set[str]) -> None:
-        changes = [(name in ids, name) for name, file in self.files().items() if file.present != (name in ids)]
-        with self._database() as database:
-            database.executemany("UPDATE files SET present = ? WHERE id = ?", changes)
+    def add_files(self, files: Collection[File]) -> None:
+        if files:
+            with self._database(writing=True) as database:
+                database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", files)
+
+    def mark_present(self, ids: Set[str], files: Mapping[str, File]) -> None:
+        changes = [(name in ids, name) for name, file in files.items() if file.present != (name in ids)]
+        if changes:
+            with self._database(writing=True) as database:
+                database.executemany("UPDATE files SET present = ? WHERE id = ?", changes)
 
     @contextmanager
-    def _database(self) -> Iterator[sqlite3.Connection]:
-        with connected(self.folder / DATABASE) as database, database:
+    def _database(self, *, writing: bool = False) -> Iterator[sqlite3.Connection]:
+        if not self._scratch and (writing or not self._path.exists()) and not is_writable(self.folder):
+            self._scratch = tempfile.TemporaryDirectory(prefix="osal-")
+            copy = Path(self._scratch.name, CATALOGUE)
+            if self._path.exists():
+                shutil.copyfile(self._path, copy)
+            self._path = copy
+        with connected(self._path) as database, database:
             database.executescript(SCHEMA)
             yield database

@@ -5,34 +5,69 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from osal.config import Settings
-from osal.data import readers
 from osal.errors import OsalError
-from osal.models.encoder import Preprocessor
 from osal.project.answers import AnswerLog
 from osal.project.catalogue import Catalogue
-from osal.simulation.setup import Setup
-from osal.storage.store import Store
+from osal.project.keys import Keys
+from osal.storage.database import is_writable
+from osal.storage.project_store import ProjectStore
+
+if TYPE_CHECKING:
+    from osal.models.encoder import Preprocessor
+    from osal.simulation.setup import Setup
+
+
+class Ready(NamedTuple):
+    """A file that is there and embedded."""
+
+    key: bytes
+    digest: bytes
 
 
 class Project:
+    """Opening one, and reading or writing its answers, does not import torch."""
+
     def __init__(self, folder: str | Path, device: str = "auto") -> None:
         self.folder = Path(folder)
         self.settings = Settings.parse(self._facts()["settings"] | {"device": device})
-        self.setup, self.catalogue = Setup.of(self.settings), Catalogue(self.folder)
+        self.catalogue = Catalogue(self.folder)
+        self.keys = Keys(self.folder)
+
+    @contextmanager
+    def store(self) -> Iterator[ProjectStore]:
+        with ProjectStore.read(self.folder) as store:
+            yield store
 
     @contextmanager
     def writing(self) -> Iterator[AnswerLog]:
         """The log inside a transaction: all that is written to it is kept, or nothing."""
-        with Store.read(self.folder) as store, store.transaction():
+        with self.store() as store, store.transaction():
             yield AnswerLog(store)
+            self._keep_embeddings(store)
 
     def log(self) -> AnswerLog:
         """The answers as they stand, for reading."""
-        with Store.read(self.folder) as store:
+        with self.store() as store:
             return AnswerLog(store)
+
+    def ready(self) -> dict[str, Ready]:
+        """By id, in order."""
+        embedded = self.catalogue.digests()
+        aliases = self.keys.aliases()
+        return {
+            file.id: Ready(aliases.get(file.digest, file.digest), file.digest)
+            for file in self.catalogue.files().values()
+            if file.present and file.digest and file.digest in embedded
+        }
+
+    def keep_embeddings(self) -> None:
+        """Copy those of answered images into the store, as their files may go, and the catalogue may be deleted."""
+        if is_writable(self.folder):
+            with self.store() as store:
+                self._keep_embeddings(store)
 
     @property
     def source(self) -> str | None:
@@ -50,19 +85,38 @@ class Project:
         return source
 
     @cached_property
-    def preprocessor(self) -> Preprocessor:
+    def setup(self) -> "Setup":
+        from osal.simulation.setup import Setup
+
+        return Setup.of(self.settings)
+
+    @cached_property
+    def preprocessor(self) -> "Preprocessor":
         preprocessor = self.setup.open_preprocessor()
         if preprocessor.weights_digest != self._facts()["encoder_weights"]:
             raise OsalError(f"the weights of {self.settings.encoder} are not those that {self.folder} began with")
         return preprocessor
 
+    def _keep_embeddings(self, store: ProjectStore) -> None:
+        lacking = store.lacking_embeddings()
+        if not lacking:
+            return
+        key_of = {key: key for key in lacking}
+        key_of |= {digest: key for digest, key in store.aliases().items() if key in lacking}
+        vectors = self.catalogue.vectors(key_of)
+        if vectors:
+            store.add_embeddings({key_of[digest]: vector for digest, vector in vectors.items()})
+
     def _facts(self) -> dict[str, Any]:
         """Read anew, as another process may have moved the source."""
-        with Store.read(self.folder) as store:
+        with self.store() as store:
             return store.require("project").facts()
 
 
 def whereabouts(source: str, folder: Path) -> dict[str, Any]:
+    from osal.data import readers
+
     absolute = readers.locate(source)
-    real, home = Path(absolute).resolve(), folder.resolve()
+    real = Path(absolute).resolve()
+    home = folder.resolve()
     return {"absolute": absolute, "relative": os.path.relpath(real, home) if real.drive == home.drive else absolute}

@@ -8,7 +8,8 @@ from pathlib import Path, PurePosixPath
 from osal.conventions import UNLABELLED, label_names
 from osal.data import readers
 from osal.errors import OsalError
-from osal.project.answers import WITHDRAWN, AnswerLog, plain
+from osal.project.answers import WITHDRAWN, AnswerLog
+from osal.project.class_names import plain
 from osal.project.exchange import read_entries
 from osal.project.exchange.entry import Entry
 from osal.project.folder import Project
@@ -53,8 +54,11 @@ def _examples(indexer: Indexer, path: Path) -> list[Found]:
     samples, names = dataset.train[dataset.train.labels != UNLABELLED], label_names(dataset.classes)
     if not len(samples):
         raise OsalError(f"{path} has no labelled image: expected a folder for each class")
+    keys, problems = indexer.take_examples(samples)
+    for name, problem in problems.items():
+        raise OsalError(f"cannot read the image {name}: {problem}")
     ids = [f"{path.name}/{name}" for name in samples.ids]
-    found = zip(ids, samples.labels, indexer.take(samples), strict=True)
+    found = zip(ids, samples.labels, map(keys.__getitem__, samples.ids), strict=True)
     return [(Entry(name, name, names[label]), name, digest) for name, label, digest in found]
 
 
@@ -71,7 +75,7 @@ def _identified(entries: list[Entry], indexer: Indexer, problems: list[str]) -> 
             reason = f"could be {names[0]} or {names[1]}" if names else "is no image of this project"
             problems.append(f"{entry.where}: {entry.image!r} {reason}")
         elif digest := asked.get(names[0]) or files[names[0]].digest:
-            found.append((entry, names[0], digest))
+            found.append((entry, names[0], project.keys.of([digest])[0]))
         else:
             problems.append(f"{entry.where}: {names[0]} is unreadable ({files[names[0]].problem})")
     return found

@@ -1,9 +1,8 @@
 """Keeping the catalogue in step with the user's images, which are only ever read."""
 
-import os
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,49 +11,57 @@ from filelock import FileLock, Timeout
 
 from osal.conventions import Array, generator
 from osal.data import readers
-from osal.data.digests import digest_of
-from osal.data.images import Item, open_image
+from osal.data.digests import digest_of, stamp_of
+from osal.data.identity import picture_digest
+from osal.data.images import Item, Packed, open_file, open_image
 from osal.data.samples import Samples
 from osal.errors import Unreadable
 from osal.models.embedder import BATCH
 from osal.project.catalogue import File
 from osal.project.folder import Project
+from osal.storage.database import is_writable
+from osal.utils.blocks import blocks
 from osal.utils.progress import track
 
 T = TypeVar("T")
 PATIENCE = 20  # seconds that a command spends on new images before it goes on with those that are ready
+FILES_AT_ONCE = 256
 
 
 class Indexer:
-    """Making one scans the source. If that is out of reach, the catalogue stays as it is."""
+    """Making one scans the source, and hashes the files that may have changed or moved.
+
+    If the source is out of reach, the catalogue stays as it is.
+    """
 
     def __init__(self, project: Project) -> None:
-        self.project, self._embedded = project, project.catalogue.digests()
+        self.project = project
         source = project.source
         self.samples = _scan(source, project.folder) if source else Samples.from_files(Path(), [], [])
         self.samples = self.samples.at_depth(project.settings.bit_depth)
         self.rows = {name: row for row, name in enumerate(self.samples.ids)}
         self._stamps = [_stamp(item) for item in self.samples.items]
+        self._embedded = project.catalogue.digests()
+        self._files = project.catalogue.files()
         if source:
-            project.catalogue.mark_present(self.rows.keys())
+            self._follow_changes()
 
     def waiting(self) -> Array:
-        """The rows not yet taken in, in random order but for changed and moved files, which come first."""
-        files = self.project.catalogue.files()
-        done = {(file.id, file.stamp) for file in files.values() if file.digest or not self._has_healed(file)}
-        stamps = {file.stamp for file in files.values()}
+        """The rows not yet embedded, in random order but for changed and moved files, which come first."""
+        self._embedded = self.project.catalogue.digests()
+        self._files = self.project.catalogue.files()
         order = generator(self.project.settings.seed, "intake").permutation(len(self.samples))
-        rows = [row for row in order if (self.samples.ids[row], self._stamps[row]) not in done]
-        rows.sort(key=lambda row: not (self.samples.ids[row] in files or self._stamps[row] in stamps))
+        rows = [row for row in order if not self._is_done(row)]
+        rows.sort(key=lambda row: self.samples.ids[row] not in self._files)
         return np.array(rows, np.int64)
 
     def steps(self, *, wait: bool = False) -> Iterator[int]:
         """Take in a batch at a time, and yield how many images are left. If another process is at it, leave it."""
         if not len(self.waiting()):
-            return  # without the lock, which a read-only project could not take
-        with suppress(Timeout), FileLock(self.project.folder / ".indexer.lock", timeout=-1 if wait else 0):
-            rows, self._embedded = self.waiting(), self.project.catalogue.digests()
-            yield from self._take_all(rows)
+            return
+        lock = FileLock(self.project.folder / ".indexer.lock", timeout=-1 if wait else 0)
+        with suppress(Timeout), lock if is_writable(self.project.folder) else nullcontext():
+            yield from self._take_all(self.waiting())
 
     def finish(self) -> None:
         for _ in self.steps(wait=True):
@@ -69,32 +76,127 @@ class Indexer:
         return len(self.waiting())
 
     def take_first(self, ids: Collection[str]) -> None:
-        rows = np.intersect1d(self.waiting(), np.array([self.rows[name] for name in ids if name in self.rows], int))
-        for _ in self._take_all(rows):
+        rows = [self.rows[name] for name in ids if name in self.rows]
+        for _ in self._take_all(np.array(sorted(row for row in rows if not self._is_done(row)), np.int64)):
             pass
 
-    def take(self, samples: Samples) -> list[bytes]:
-        """Embed what is new among any images, and return their digests."""
-        if len(new := np.flatnonzero([digest not in self._embedded for digest in samples.digests])):
+    def take_examples(self, samples: Samples) -> tuple[dict[str, bytes], dict[str, str]]:
+        """Embed any images. By id: the key of each readable one, and the problem with each other one."""
+        digests: dict[str, bytes] = {}
+        problems: dict[str, str] = {}
+        for block in track(blocks(len(samples), self._step), f"Embedding {len(samples):,} images"):
+            found, failed = for_readable(samples[block], self._embed)
+            digests |= found
+            problems |= failed
+        problems |= self._give_keys(digests, dict(zip(samples.ids, samples.items, strict=True)), {})
+        ids = [name for name in digests if name not in problems]
+        return dict(zip(ids, self.project.keys.of([digests[name] for name in ids]), strict=True)), problems
+
+    @property
+    def _step(self) -> int:
+        return 128 * BATCH if self.samples.embedded else BATCH
+
+    def _follow_changes(self) -> None:
+        """Afterwards no name stands for an image that has left it, and every moved image is found again."""
+        files = self._files
+        has_lost_some = any(file.present and name not in self.rows for name, file in files.items())
+        rows = []
+        for name, row in self.rows.items():
+            if name not in files:
+                is_suspect = has_lost_some
+            else:
+                is_suspect = not self._stamps[row] or self._stamps[row] != files[name].stamp
+            if is_suspect:
+                rows.append(row)
+        if rows:
+            self._enter(np.array(rows), lambda samples: samples.digests)
+            self.project.keep_embeddings()
+        self.project.catalogue.mark_present(self.rows.keys(), files)
+
+    def _take_all(self, rows: Array) -> Iterator[int]:
+        for block in track(blocks(len(rows), self._step), f"Embedding {len(rows):,} images") if len(rows) else ():
+            self._enter(rows[block], self._embed)
+            left = max(len(rows) - block.stop, 0)
+            if not left:
+                self.project.keep_embeddings()
+            yield left
+
+    def _enter(self, rows: Array, work: Callable[[Samples], list[bytes]]) -> None:
+        """Catalogue these rows under the digests that the work gives."""
+        digests: dict[str, bytes] = {}
+        problems: dict[str, str] = {}
+        parts = blocks(len(rows), max(self._step, FILES_AT_ONCE))
+        for block in track(parts, f"Checking {len(rows):,} images") if len(rows) > self._step else parts:
+            found, failed = for_readable(self.samples[rows[block]], work)
+            digests |= found
+            problems |= failed
+        ids = self.samples.ids[rows]
+        before = {name: digest for name in ids if name in self._files and (digest := self._files[name].digest)}
+        earlier = self._keys(before)
+        problems |= self._give_keys(digests, {self.samples.ids[row]: self.samples.items[row] for row in rows}, earlier)
+        digests = {name: digest for name, digest in digests.items() if name not in problems}
+        present = self._keys({name: digests[name] for name in earlier if name in digests})
+        former = [(name, key) for name, key in earlier.items() if present.get(name) != key]
+        if former and is_writable(self.project.folder):
+            with self.project.store() as store:
+                store.add_former_names(former)
+        files = [File(name, self._stamps[self.rows[name]], digests.get(name), problems.get(name)) for name in ids]
+        self.project.catalogue.add_files([file for file in files if file != self._files.get(file.id)])
+        self._files |= {file.id: file for file in files}
+
+    def _keys(self, digests: Mapping[str, bytes]) -> dict[str, bytes]:
+        return dict(zip(digests, self.project.keys.of(list(digests.values())), strict=True)) if digests else {}
+
+    def _embed(self, samples: Samples) -> list[bytes]:
+        """Embed what is new, and return the digests of all."""
+        new = np.flatnonzero([digest not in self._embedded for digest in samples.digests])
+        if len(new):
             vectors = self.project.preprocessor.inputs(samples[new]).numpy()
-            self.project.catalogue.add([], dict(zip((samples.digests[row] for row in new), vectors, strict=True)))
+            self.project.catalogue.add_vectors(dict(zip((samples.digests[row] for row in new), vectors, strict=True)))
             self._embedded.update(samples.digests)
         return samples.digests
 
-    def _take_all(self, rows: Array) -> Iterator[int]:
-        size = 128 * BATCH if self.samples.embedded else BATCH
-        for start in track(range(0, len(rows), size), f"Embedding {len(rows):,} images"):
-            digests, problems = for_readable(self.samples[rows[start : start + size]], self.take)
-            stamps = {self.samples.ids[row]: self._stamps[row] for row in rows[start : start + size]}
-            files = [File(name, stamp, digests.get(name), problems.get(name)) for name, stamp in stamps.items()]
-            self.project.catalogue.add(files, {})
-            yield max(len(rows) - start - size, 0)
+    def _give_keys(
+        self, digests: Mapping[str, bytes], items: Mapping[str, Item], earlier: Mapping[str, bytes]
+    ) -> dict[str, str]:
+        """Read the picture of each file that is new to the project. Returns the problems, by id."""
+        # An array has no metadata, so its digest is its key.
+        names = {digest: name for name, digest in digests.items() if isinstance(items[name], str | Packed)}
+        lacking = self.project.keys.lacking_pictures(list(names)) if names else []
+        problems: dict[bytes, str] = {}
+        parts = blocks(len(lacking), FILES_AT_ONCE) if lacking else []
+        for block in track(parts, f"Reading {len(lacking):,} images") if len(lacking) > FILES_AT_ONCE else parts:
+            pictures = {}
+            for digest in lacking[block]:
+                try:
+                    pictures[digest] = picture_of(items[names[digest]], digest)
+                except Unreadable as error:
+                    problems[digest] = error.reason
+            self.project.keys.add(pictures, {digest: earlier.get(names[digest]) for digest in pictures})
+        return {name: problems[digest] for name, digest in digests.items() if digest in problems}
 
-    def _has_healed(self, file: File) -> bool:
-        """A file can become readable with its stamp unchanged, as when its permissions are mended."""
-        with suppress(Unreadable, KeyError):
-            return bool(open_image(self.samples.items[self.rows[file.id]], 1))
-        return False
+    def _is_done(self, row: int) -> bool:
+        file = self._files.get(self.samples.ids[row])
+        if not file:
+            return False
+        if file.digest:
+            return file.digest in self._embedded
+        # A file can become readable with its stamp unchanged, as when a decoder is installed.
+        with suppress(Unreadable):
+            open_image(self.samples.items[row], 1)
+            return False
+        return True
+
+
+def picture_of(item: Item, digest: bytes) -> bytes:
+    """The picture's digest, for a file whose bytes have this one."""
+    if not isinstance(item, str | Packed):
+        return digest
+    with open_file(item) as file:
+        content = file.read()
+    if digest_of(Packed("", content)) != digest:
+        raise Unreadable(str(item), "it changed while it was being read")
+    return picture_digest(content)
 
 
 def for_readable(samples: Samples, work: Callable[[Samples], Iterable[T]]) -> tuple[dict[str, T], dict[str, str]]:
@@ -118,10 +220,5 @@ def _scan(source: str, project: Path) -> Samples:
     return samples[np.array([not name.startswith(own) for name in samples.ids])]
 
 
-def _stamp(item: Item) -> str:
-    if not isinstance(item, str):
-        return digest_of(item).hex()
-    with suppress(OSError):
-        status = os.stat(item)  # noqa: PTH116 (several times faster than Path on long lists)
-        return f"{status.st_size} {status.st_mtime_ns}"
-    return ""
+def _stamp(item: Item) -> bytes:
+    return stamp_of(item) if isinstance(item, str) else digest_of(item)

@@ -1,4 +1,4 @@
-"""`osal init`, `osal embed` and `osal edit`."""
+"""`osal init` and `osal embed`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -9,8 +9,7 @@ from osal.data import readers
 from osal.data.images import thumbnail_size
 from osal.errors import OsalError
 from osal.models.encoder import Frozen, find_encoder
-from osal.project import catalogue
-from osal.project.answers import valid_classes
+from osal.project.class_names import valid_classes
 from osal.project.folder import Project, whereabouts
 from osal.project.importing import import_answers
 from osal.project.indexing import Indexer
@@ -18,7 +17,8 @@ from osal.project.status import Status, inventory
 from osal.registry import Need
 from osal.simulation.objects import named
 from osal.simulation.setup import Setup, check_names, resolve
-from osal.storage.store import DATABASE, Store, require_vacant
+from osal.storage.database import CATALOGUE, DATABASE
+from osal.storage.store import Store, require_vacant
 
 SETTINGS = {
     *("data", "encoder", "image_size", "bit_depth"),
@@ -67,7 +67,7 @@ def init(
             for given in filter(None, (examples, labels)):
                 import_answers(folder, given, device=settings.device)
         except (OsalError, OSError):  # so that the mended command can be given again
-            for database in () if is_again else (DATABASE, catalogue.DATABASE):
+            for database in () if is_again else (DATABASE, CATALOGUE):
                 (folder / database).unlink(missing_ok=True)
             raise
     created()
@@ -86,31 +86,3 @@ def embed(project: str | Path, *, device: str = "auto") -> Status:
     opened.require_source()
     Indexer(opened).finish()
     return inventory(opened, 0)
-
-
-def edit(
-    project: str | Path,
-    *,
-    add: Sequence[str] = (),
-    rename: Mapping[str, str] | None = None,
-    merge: Mapping[str, str] | None = None,
-    data: str | Path | None = None,
-    recall: bool = False,
-) -> dict[str, int]:
-    """Change the classes, say where the images are now, or take back the batches that are out; all of it, or none.
-
-    Returns the number of answers for each class.
-    """
-    opened = Project(project)
-    with opened.writing() as log:
-        for name in comma_separated(add):
-            log.add_class(name)
-        for old, new in (rename or {}).items():
-            log.rename(old, new)
-        for old, into in (merge or {}).items():
-            log.merge(old, into)
-        if recall:
-            log.recall()
-        if data:
-            log.relocate(whereabouts(str(data), opened.folder))
-    return opened.log().counts()

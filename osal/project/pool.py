@@ -25,20 +25,32 @@ NEAR_COPY = 0.1  # a squared distance between unit features
 
 
 class ProjectPool:
-    """A position for each distinct image that is there, or that has an answer. The order is that of the digests."""
+    """A position for each distinct image that is there, or that has an answer.
+
+    `digests` has their keys, in order, and `files` the key for each id.
+    """
 
     def __init__(self, project: Project, log: AnswerLog) -> None:
         self.project = project
-        files = project.catalogue.files().values()
-        self.files = {file.id: file.digest for file in files if file.present and file.digest}
-        names = {digest: name for name, digest in reversed(self.files.items())}
-        self.digests = sorted((names.keys() | log.latest.keys()) & project.catalogue.digests())
-        if not self.digests:
+        self.ready = project.ready()
+        self.files = {name: file.key for name, file in self.ready.items()}
+        # Of several files with one picture, the one that was met first stands for it, or else the first by name.
+        names = {key: name for name, key in reversed(self.files.items())}
+        names |= {file.key: name for name, file in reversed(self.ready.items()) if file.key == file.digest}
+        embedded = project.catalogue.vectors()
+        absent = log.latest.keys() - names.keys()
+        vectors = {key: embedded[key] for key in absent if key in embedded}
+        with project.store() as store:
+            vectors |= store.embeddings(absent)
+        vectors |= {key: embedded[self.ready[name].digest] for key, name in names.items()}
+        if not vectors:
             raise OsalError(f"no image of {project.folder} is embedded yet; `osal embed` does that")
+        self.digests = sorted(vectors)
         self.positions = {digest: position for position, digest in enumerate(self.digests)}
         self.ids = [names.get(digest) or log.latest[digest].id for digest in self.digests]
         self.is_present = np.array([digest in names for digest in self.digests])
-        self.inputs = torch.from_numpy(project.catalogue.vectors(self.digests)).to(project.setup.device)
+        values = np.frombuffer(bytearray().join(vectors[key] for key in self.digests), "<f4")
+        self.inputs = torch.from_numpy(values.reshape(len(vectors), -1)).to(project.setup.device)
 
     def rows(self, digests: Iterable[bytes]) -> Array:
         return np.array([self.positions[digest] for digest in digests if digest in self.positions], np.int64)

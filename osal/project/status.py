@@ -67,11 +67,12 @@ def status(project: str | Path, *, device: str = "auto") -> Status:
 
 def inventory(project: Project, waiting: int) -> Status:
     """The part of the status that needs no model."""
-    files, log = [file for file in project.catalogue.files().values() if file.present], project.log()
-    digests = [file.digest for file in files if file.digest]
-    unreadable = {file.id: file.problem for file in files if file.problem}
-    copies = len(digests) - len(set(digests))
-    return Status(project.source, len(digests), copies, waiting, unreadable, log.counts(), len(log.out()))
+    log = project.log()
+    keys = [file.key for file in project.ready().values()]
+    copies = len(keys) - len(set(keys))
+    files = project.catalogue.files().values()
+    unreadable = {file.id: file.problem for file in files if file.present and file.problem}
+    return Status(project.source, len(keys), copies, waiting, unreadable, log.counts(), len(log.out()))
 
 
 def suspects(judge: Judge) -> list[Suspect]:

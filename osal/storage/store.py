@@ -3,39 +3,38 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from dataclasses import astuple, dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
-
-import safetensors
-import safetensors.torch
-from torch import Tensor
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from osal.errors import OsalError, first_line
+from osal.storage.database import DATABASE, connected
+from osal.storage.migrations import create_tables, migrated
 from osal.utils.files import locked, replacing, require_empty
 
-FORMAT = 1
-DATABASE = "osal.db"
-SCHEMA = f"""
-PRAGMA user_version = {FORMAT};
-CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE proposals (round INTEGER PRIMARY KEY, ids TEXT NOT NULL, state TEXT NOT NULL, notes TEXT NOT NULL);
-CREATE TABLE answers (
-    sequence INTEGER PRIMARY KEY, round INTEGER NOT NULL, id TEXT NOT NULL, digest BLOB NOT NULL,
-    answer TEXT NOT NULL, source TEXT NOT NULL
-);
-CREATE TABLE metrics (round INTEGER PRIMARY KEY, value TEXT NOT NULL);
-"""
+if TYPE_CHECKING:
+    from torch import Tensor
+
+__all__ = ["DATABASE", "Answer", "Proposal", "Store", "require_vacant"]
+
+ANSWER_COLUMNS = "round, id, digest, answer, source, event, role"
 
 
 @dataclass(frozen=True)
 class Answer:
+    """`digest` is the image's key. In a project, `event` is the number of the import or save that gave the answer.
+
+    `role` is empty, or says that the answer is a "check" of the model's label or a "confirmation" of an earlier answer.
+    """
+
     round: int
     id: str
     digest: bytes
     answer: str
     source: str = "oracle"
+    event: int = 0
+    role: str = ""
 
 
 @dataclass(frozen=True)
@@ -49,40 +48,38 @@ class Store:
     """Every write is one transaction or one rename, so a kill at any moment leaves a store that opens."""
 
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
-        self.folder, self._database = folder, database
+        self.folder = folder
+        self._database = database
 
     @classmethod
     @contextmanager
-    def create(cls, folder: Path, facts: Mapping[str, Any]) -> Iterator["Store"]:
+    def create(cls, folder: Path, facts: Mapping[str, Any]) -> Iterator[Self]:
         require_vacant(folder)
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder):
             require_vacant(folder)
             with replacing(folder / DATABASE) as scratch, connected(scratch) as database:
-                database.executescript(SCHEMA)
+                create_tables(database)
                 cls(folder, database).note(**facts)
             with cls.read(folder) as store:
                 yield store
 
     @classmethod
     @contextmanager
-    def open(cls, folder: Path) -> Iterator["Store"]:
+    def open(cls, folder: Path) -> Iterator[Self]:
         """For a run's rounds, which no other process may be working on."""
         with cls.read(folder) as store, locked(folder):
             yield store
 
     @classmethod
     @contextmanager
-    def read(cls, folder: Path) -> Iterator["Store"]:
+    def read(cls, folder: Path) -> Iterator[Self]:
         if not (folder / DATABASE).is_file():
             raise OsalError(f"{folder} holds no run or project")
-        with connected(folder / DATABASE) as database:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version != FORMAT:
-                raise OsalError(f"{folder} has format {version}, and this version of osal reads format {FORMAT}")
+        with migrated(folder) as database:
             yield cls(folder, database)
 
-    def require(self, kind: Literal["run", "project"]) -> "Store":
+    def require(self, kind: Literal["run", "project"]) -> Self:
         if (found := self.facts()["kind"]) != kind:
             raise OsalError(f"{self.folder} holds a {found}, not a {kind}")
         return self
@@ -120,13 +117,13 @@ class Store:
             self._database.execute("INSERT INTO proposals VALUES (?, ?, ?, ?)", (round, *values))
 
     def answers(self) -> list[Answer]:
-        rows = self._database.execute("SELECT round, id, digest, answer, source FROM answers ORDER BY sequence")
+        rows = self._database.execute(f"SELECT {ANSWER_COLUMNS} FROM answers ORDER BY sequence")
         return [Answer(*row) for row in rows]
 
     def record(self, answers: Iterable[Answer]) -> None:
         with self.transaction():
-            statement = "INSERT INTO answers (round, id, digest, answer, source) VALUES (?, ?, ?, ?, ?)"
-            self._database.executemany(statement, map(astuple, answers))
+            rows = (tuple(vars(answer).values()) for answer in answers)
+            self._database.executemany(f"INSERT INTO answers ({ANSWER_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
     def metrics(self) -> list[dict[str, Any]]:
         return [json.loads(value) for (value,) in self._database.execute("SELECT value FROM metrics ORDER BY round")]
@@ -135,13 +132,17 @@ class Store:
         with self.transaction():
             self._database.execute("INSERT INTO metrics VALUES (?, ?)", (round, json.dumps(metrics)))
 
-    def save(self, name: str, tensors: Mapping[str, Tensor], **notes: Any) -> None:
+    def save(self, name: str, tensors: Mapping[str, "Tensor"], **notes: Any) -> None:
+        import safetensors.torch  # torch takes seconds to import, and answers do not need it
+
         packed = {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
         with replacing(self.folder / f"{name}.safetensors") as scratch:
             scratch.write_bytes(safetensors.torch.save(packed, {"notes": json.dumps(notes)}))
 
-    def load(self, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    def load(self, name: str) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
         """Saved tensors and their notes; both are empty if there are none."""
+        import safetensors
+
         path = self.folder / f"{name}.safetensors"
         if not path.exists():
             return {}, {}
@@ -150,16 +151,6 @@ class Store:
                 return {key: file.get_tensor(key) for key in file.keys()}, json.loads(file.metadata()["notes"])  # noqa: SIM118
         except safetensors.SafetensorError as error:
             raise OsalError(f"{path} is damaged: {first_line(error)}") from None
-
-
-@contextmanager
-def connected(path: Path) -> Iterator[sqlite3.Connection]:
-    try:
-        with closing(sqlite3.connect(path, timeout=60)) as database:
-            yield database
-    except sqlite3.DatabaseError as error:
-        hint = "; the disk may be full" * ("I/O" in str(error))
-        raise OsalError(f"cannot use {path}: {error}{hint}") from None
 
 
 def require_vacant(folder: Path) -> None:

@@ -53,10 +53,12 @@ class Api:
     """Each public method takes a request's JSON, and returns the reply's."""
 
     def __init__(self, worker: BatchWorker) -> None:
-        self.worker, self.project = worker, worker.project
+        self.worker = worker
+        self.project = worker.project
 
     def state(self, _: Json) -> Json:
-        worker, log = self.worker, self.project.log()
+        worker = self.worker
+        log = self.project.log()
         return {
             "project": self.project.folder.resolve().name,
             "counts": list(log.counts().items()),
@@ -80,14 +82,16 @@ class Api:
         return self._issued(issued) if issued else {"items": []}
 
     def answer(self, request: Json) -> Json:
-        given, pool = Answers.parse(request).answers, self._pool
+        given = Answers.parse(request).answers
+        pool = self._pool
         with self.project.writing() as log:
             names = {digest: each.id for digest, each in log.latest.items()}
             names |= {question.digest: question.id for batch in log.batches for question in batch.questions}
             triples = []
             for each in given:
                 name = pool.ids[pool.positions[each.key]] if each.key in pool.positions else names.get(each.key)
-                answer, was = (text and log.spelt(text) for text in (each.answer, each.was))
+                answer = each.answer and log.spelt(each.answer)
+                was = each.was and log.spelt(each.was)
                 if name is None:
                     raise OsalError("the project has no such image")
                 if (now := log.answer(each.key)) not in (was, answer):
@@ -99,7 +103,9 @@ class Api:
 
     def review(self, request: Json) -> Json:
         """Earlier answers, the newest first; or those that look wrong, the least likely first."""
-        wanted, log, pool = Review.parse(request), self.project.log(), self._pool
+        wanted = Review.parse(request)
+        log = self.project.log()
+        pool = self._pool
         if wanted.suspect:
             position = {name: row for row, name in enumerate(pool.ids)}
             rows = [position[suspect.id] for suspect in suspects(Judge(pool, log))]
@@ -110,7 +116,8 @@ class Api:
         return {"items": _items(shown[: self.worker.size], log), "more": len(shown) > self.worker.size}
 
     def like(self, request: Json) -> Json:
-        key, pool = Like.parse(request).key, self._pool
+        key = Like.parse(request).key
+        pool = self._pool
         if key not in pool.positions:
             raise OsalError("the project has no such image")
         return self._most_like(pool.inputs[pool.positions[key]])
@@ -139,7 +146,8 @@ class Api:
         return {"items": _items(most_like(self._pool, log, embedding, self.worker.size), log)}
 
     def _issued(self, batch: Issued) -> Json:
-        log, shown = self.project.log(), [each for each in batch.questions if self._pool.shows(each.digest)]
+        log = self.project.log()
+        shown = [each for each in batch.questions if self._pool.shows(each.digest)]
         # An image that is asked about again is open, though it has an answer.
         still_out = {question.digest for question in log.unanswered(batch)}
         items = [

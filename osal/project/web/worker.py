@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from osal.data.digests import digest_of
-from osal.data.images import open_image
+from osal.data.images import Item, open_image
 from osal.errors import OsalError, describe
 from osal.project.answers import AnswerLog, Batch, Issued
 from osal.project.batches import next_batch
 from osal.project.folder import Project
-from osal.project.indexing import Indexer
+from osal.project.indexing import Indexer, picture_of
 from osal.project.pool import ProjectPool
 
 THUMBNAIL, LARGE = 320, 1600
@@ -36,16 +36,20 @@ class BatchWorker:
 
     def __init__(self, project: Project, size: int) -> None:
         project.require_source()
-        self.project, self.size, self.indexer = project, size, Indexer(project)
-        self.waiting, self.seconds_left, self.problem = len(self.indexer.waiting()), 0.0, ""
+        self.project = project
+        self.size = size
+        self.indexer = Indexer(project)
+        self.waiting = len(self.indexer.waiting())
+        self.seconds_left = 0.0
+        self.problem = ""
         self.pool: ProjectPool | None = None
         self._prepared: Prepared | None = None
-        self._progress, self._wake, self._stop = threading.Condition(), threading.Event(), threading.Event()
-        self._embedding, self._scanned, self._pace = (
-            self.indexer.steps(),
-            time.monotonic(),
-            (time.monotonic(), self.waiting),
-        )
+        self._progress = threading.Condition()
+        self._wake = threading.Event()
+        self._stop = threading.Event()
+        self._embedding = self.indexer.steps()
+        self._scanned = time.monotonic()
+        self._pace = time.monotonic(), self.waiting
         self._pool_is_whole = False
         self.thumbnail = lru_cache(1024)(lambda digest: self.picture(digest, THUMBNAIL))
 
@@ -84,11 +88,8 @@ class BatchWorker:
 
     def picture(self, digest: bytes, side: int) -> bytes:
         """A JPEG of one of the project's images, if its file still holds that image."""
-        pool, indexer = self.pool, self.indexer
-        row = indexer.rows.get(pool.ids[pool.positions[digest]]) if pool and digest in pool.positions else None
-        if row is None or digest_of(item := indexer.samples.items[row]) != digest:
-            raise OsalError("the project has no such image")
-        image, encoded = open_image(item, side), io.BytesIO()
+        image = open_image(self._item_showing(digest), side)
+        encoded = io.BytesIO()
         image.thumbnail((side, side))
         image.save(encoded, "JPEG", quality=88)
         return encoded.getvalue()
@@ -99,14 +100,27 @@ class BatchWorker:
         pool = self.pool
         return next((each for each in own if pool and any(pool.shows(q.digest) for q in log.unanswered(each))), None)
 
+    def _item_showing(self, key: bytes) -> Item:
+        pool = self.pool
+        indexer = self.indexer
+        row = indexer.rows.get(pool.ids[pool.positions[key]]) if pool and key in pool.positions else None
+        if row is not None:
+            item: Item = indexer.samples.items[row]
+            digest = digest_of(item)
+            if digest == key or key in self.project.keys.showing(picture_of(item, digest)):
+                return item
+        raise OsalError("the project has no such image")
+
     def _work(self) -> None:
         while not self._stop.is_set():
             self._wake.clear()
             try:
                 self._prepare()
-                is_busy, self.problem = self._embed(), ""
+                is_busy = self._embed()
+                self.problem = ""
             except Exception as error:  # shown on the page, and tried again: answers can still be saved
-                is_busy, self.problem = False, describe(error)
+                is_busy = False
+                self.problem = describe(error)
             if not is_busy:
                 self._wake.wait(1)
 
@@ -115,36 +129,48 @@ class BatchWorker:
         left = next(self._embedding, None)
         if left is None:
             if time.monotonic() > self._scanned + RESCAN_SECONDS:
-                self.project.require_source()
-                indexer = Indexer(self.project)
-                self._pool_is_whole &= indexer.rows.keys() == self.indexer.rows.keys() and not len(indexer.waiting())
-                self.indexer, self._scanned = indexer, time.monotonic()
+                self._rescan()
             elif not self.waiting:
                 return False
             self._embedding = self.indexer.steps()
-        self.waiting, (since, then) = len(self.indexer.waiting()) if left is None else left, self._pace
+        self.waiting = len(self.indexer.waiting()) if left is None else left
+        since, then = self._pace
         if self.waiting < then:
             self.seconds_left = self.waiting * (time.monotonic() - since) / (then - self.waiting)
         else:
             self._pace = time.monotonic(), self.waiting
         return left is not None
 
+    def _rescan(self) -> None:
+        self.project.require_source()
+        self.indexer = Indexer(self.project)
+        self._scanned = time.monotonic()
+        if len(self.indexer.waiting()) or not self.pool or self.pool.ready != self.project.ready():
+            self._pool_is_whole = False
+            self.thumbnail.cache_clear()  # a photo may have been turned
+
+    def _has_new_examples(self, pool: ProjectPool, log: AnswerLog) -> bool:
+        with self.project.store() as store:
+            return bool(store.embeddings(log.latest.keys() - pool.positions.keys()))
+
     def _prepare(self) -> None:
-        log, ready = self.project.log(), len(self.indexer.samples) - self.waiting
+        log = self.project.log()
+        ready = len(self.indexer.samples) - self.waiting
         if self.waiting and ready < FIRST_IMAGES:
             return
         pool = self.pool
         has_grown = not self._pool_is_whole and (not self.waiting or not pool or ready > 1.25 * len(pool.files))
-        strangers = log.latest.keys() - pool.positions.keys() if pool else None
-        if not pool or has_grown or (strangers and strangers & self.project.catalogue.digests()):
-            self._pool_is_whole, pool = not self.waiting, ProjectPool(self.project, log)
+        if not pool or has_grown or self._has_new_examples(pool, log):
+            self._pool_is_whole = not self.waiting
+            pool = ProjectPool(self.project, log)
             self.pool = self.pool or pool
         if self._prepared and self._prepared.pool is pool and self._prepared.log.version == log.version:
             return
         started = time.monotonic()
         prepared = Prepared(next_batch(pool, log, self.size), log, pool, time.monotonic() - started)
         with self._progress:
-            self.pool, self._prepared = pool, prepared
+            self.pool = pool
+            self._prepared = prepared
             self._progress.notify_all()
         for question in prepared.batch.questions:
             if not self._wake.is_set():
