@@ -5,10 +5,11 @@ from pathlib import Path
 
 from osal.errors import OsalError
 from osal.project.answers import Issued
+from osal.project.exchange.columns import chosen
 from osal.project.exchange.entry import Entry
 from osal.utils.tables import LABEL_COLUMNS, PATH_COLUMNS, Table, write_csv
 
-IMAGE_COLUMNS = ("id", *PATH_COLUMNS)
+IMAGE_COLUMNS = ("id", *PATH_COLUMNS, "image_id", "image_name")
 
 
 def write_batch(batch: Issued, paths: Mapping[str, str], out: Path) -> None:
@@ -17,12 +18,31 @@ def write_batch(batch: Issued, paths: Mapping[str, str], out: Path) -> None:
     write_csv(out, ("id", "label", "suggestion", "round", "path"), rows)
 
 
-def entries(table: Table) -> list[Entry]:
-    image, label = table.find(IMAGE_COLUMNS), table.find(LABEL_COLUMNS)
-    if not (image and label):
-        raise OsalError(f"expected the columns id and label, found {', '.join(table.header)}")
-    return [
-        Entry(where, row[image], row[label], image == "id", int(round) if round.isdecimal() else 0)
-        for (where, row), round in zip(table.rows.items(), table.column(["round"]), strict=True)
-        if row[label].strip()
-    ]
+def entries(table: Table, image_column: str | None, label_column: str | None) -> list[Entry]:
+    """An entry for each row that has a label."""
+    image = table.find([chosen(image_column, table.header)] if image_column else IMAGE_COLUMNS)
+    if image is None:
+        raise OsalError(f"expected the column id, found {', '.join(table.header)}; name one with --image-column")
+    labels = _labels(table, image, label_column)
+    rounds = table.column(["round"])
+    paths = table.column([] if image_column else PATH_COLUMNS)
+    found = []
+    for (where, row), label, number, path in zip(table.rows.items(), labels, rounds, paths, strict=True):
+        if label:
+            entry = Entry(
+                where, row[image], label, round=int(number) if number.isdecimal() else 0, cells=row, path=path
+            )
+            found.append(entry if image == "id" else entry.at(row[image]))
+    return found
+
+
+def _labels(table: Table, image: str, label_column: str | None) -> list[str]:
+    if label_column:
+        return table.column([chosen(label_column, table.header)])
+    if table.find(LABEL_COLUMNS):
+        return table.column(LABEL_COLUMNS)
+    labels = table.one_hot_labels(besides=(image, "split", *IMAGE_COLUMNS))
+    if labels is None:
+        found = ", ".join(table.header)
+        raise OsalError(f"expected the columns id and label, found {found}; name the label's with --label-column")
+    return labels
