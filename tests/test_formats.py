@@ -107,6 +107,8 @@ def test_a_taxonomy_gives_its_leaves_and_keeps_those_of_one_name_apart(read, rea
     flat = read_flat(*({"kind": [{"taxonomy": pick}]} for pick in picks))
     assert [entry.answer for entry in full] == ["sea", "water/other", "land/other"]
     assert answers(flat) == answers(full)
+    with pytest.raises(OsalError, match=r"taxonomy, .* --label-column"):
+        read_flat({"choice": "sea"}, {"kind": [{"taxonomy": picks[0]}]})
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 import re
 import zipfile
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 from osal.errors import OsalError, naming
@@ -28,12 +29,19 @@ def read_entries(path: Path, *, image_column: str | None = None, label_column: s
             if suffix in (*SUFFIXES, ".txt"):
                 return _from_table(path, image_column, label_column)
             if suffix == ".json":
-                return label_studio_exports.from_json(json.loads(read_text(path)), image_column, label_column)
+                return label_studio_exports.from_json(_json_in(path), image_column, label_column)
             if suffix in (".xml", ".zip"):
                 return cvat.entries(path, image_column, label_column)
     except (KeyError, TypeError, AttributeError):
         raise OsalError(f"{path} is not laid out as Label Studio's or CVAT's exports are") from None
     raise OsalError(f"cannot read {path}: expected .csv, Label Studio's .json, CVAT's .xml or .zip, or class folders")
+
+
+def _json_in(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise OsalError(f"it is not valid JSON, at line {error.lineno}, column {error.colno}") from None
 
 
 def _from_table(path: Path, image_column: str | None, label_column: str | None) -> list[Entry]:

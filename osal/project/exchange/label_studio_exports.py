@@ -30,12 +30,12 @@ SKIP: Record = {"choices": ["skip"]}
 
 @dataclass(frozen=True)
 class Annotation:
-    """`values` may hold the answer. `others` are those of the controls that were passed over unasked."""
+    """`values` may hold the answer. `passed_over` names the kinds of what other controls hold."""
 
     where: str
     data: Record
     values: list[Record]
-    others: list[Record]
+    passed_over: list[str]
 
 
 def is_flat_export(header: list[str]) -> bool:
@@ -73,8 +73,8 @@ def from_flat(records: Mapping[str, Record], image_key: str | None, control: str
     annotations = []
     for where, record in records.items():
         values = _values_in(record.get(control))
-        regions = [value for other in others if not values for value in _values_in(record.get(other)) if _region(value)]
-        annotations.append(Annotation(where, record, values, regions))
+        passed_over = [] if values else _kinds_in(record, others)
+        annotations.append(Annotation(where, record, values, passed_over))
     return _entries(annotations, image_key)
 
 
@@ -121,6 +121,12 @@ def _values_in(cell: Any) -> list[Record]:
     return [] if cell is None or not str(cell).strip() else [{"choices": [cell]}]
 
 
+def _kinds_in(record: Record, columns: list[str]) -> list[str]:
+    """The kinds of annotation in these columns. Plain text may be the task's data, so it is not among them."""
+    values = [value for column in columns for value in _values_in(record.get(column))]
+    return [_other_kind(value) or "taxonomy" for value in values if _is_region(value) or "taxonomy" in value]
+
+
 def _entries(annotations: list[Annotation], image_key: str | None) -> list[Entry]:
     answers = [(annotation, branch) for annotation in annotations for branch in _answers(annotation)]
     leaves = Counter(branch[-1] for branch in {branch for _, branch in answers})
@@ -133,7 +139,7 @@ def _entries(annotations: list[Annotation], image_key: str | None) -> list[Entry
 
 def _answers(annotation: Annotation) -> list[Branch]:
     branches = [branch for value in annotation.values for branch in _branches(value)]
-    kinds = [kind for value in (*annotation.values, *annotation.others) if (kind := _other_kind(value))]
+    kinds = [*filter(None, map(_other_kind, annotation.values)), *annotation.passed_over]
     if kinds and not branches:
         raise no_class(annotation.where, kinds, "; osal reads Choices and Taxonomy, and --label-column names one")
     parents = {branch[:depth] for branch in branches for depth in range(len(branch))}
@@ -141,19 +147,19 @@ def _answers(annotation: Annotation) -> list[Branch]:
 
 
 def _branches(value: Record) -> list[Branch]:
-    if _region(value):
+    if _is_region(value):
         return []
     picks = value.get("choices") or value.get("taxonomy") or ()
     return [tuple(map(str, pick)) if isinstance(pick, list) else (str(pick),) for pick in picks if pick != []]
 
 
-def _region(value: Record) -> bool:
+def _is_region(value: Record) -> bool:
     return not REGION_KEYS.isdisjoint(value)
 
 
 def _other_kind(value: Record) -> str:
     """Label Studio's word for a value that is no class of the whole image; empty for one that is."""
-    if _region(value):
+    if _is_region(value):
         return next((key for key in value if key.endswith("labels")), "region")
     return next((key for key in value if key not in ("choices", "taxonomy")), "")
 
