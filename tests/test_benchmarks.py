@@ -99,6 +99,19 @@ def test_openood_s_lists(model, lists, tmp_path):
     assert [int(row["label"]) for row in read_csv(tmp_path / "out/scores.csv")] == [-1, 1, 2, -1, 4, -1, -1, -1]
 
 
+def test_openood_s_repeated_lists_and_lists_of_known_classes_are_no_ood_sets(model, lists, tmp_path):
+    known = "".join(f"zoo/test/{name}/0.png {k}\n" for k, name in enumerate(CLASSES))
+    (lists / "test_zoo_mos.txt").write_text('zoo/test/ant/0.png { "group_label": 0 ,"class_label": 0 }\n')
+    (lists / "test_zoo_full.txt").write_text(known)
+    (lists / "test_zooc.txt").write_text(known.replace("zoo/", "not-downloaded/"))
+    (lists / "test_svhn.txt").write_text("web/fox/0.png 3\n")
+    shutil.copy(lists / "test_fox.txt", lists / "test_fox_full.txt")
+    evaluation = osal.evaluate(model, lists, out=tmp_path / "out")
+    assert {row["dataset"] for row in evaluation.metrics} == {"svhn", "fox", "web", "mean"}
+    assert "other lists: test_fox_full.txt, test_zoo_full.txt, test_zoo_mos.txt." in evaluation.note
+    assert "has -1: test_zooc.txt." in evaluation.note
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -149,6 +162,15 @@ def test_a_benchmark_from_class_folders(model, lists, tmp_path):
     osal.evaluate(model, tmp_path / "map.yaml", out=tmp_path / "out")
     labels = [int(row["label"]) for row in read_csv(tmp_path / "out/scores.csv") if row["dataset"] == "web"]
     assert labels == [-1, -1, -1, 1, -1, 2, 2, 2, 4, 4, 4, 4]
+
+
+def test_an_unreadable_image_is_left_out_of_a_map_unless_the_map_names_it(model, lists, tmp_path):
+    (tmp_path / "map.yaml").write_text(MAP)
+    (tmp_path / "images/web/fox/0.png").write_text("lost")
+    assert "fox/0.png (it is damaged" in osal.evaluate(model, tmp_path / "map.yaml", out=tmp_path / "out").note
+    (tmp_path / "images/web/cat/0.png").write_text("lost")
+    with pytest.raises(OsalError, match="line 8: cannot read the image"):
+        osal.evaluate(model, tmp_path / "map.yaml")
 
 
 @pytest.mark.parametrize(

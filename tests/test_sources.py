@@ -228,6 +228,10 @@ def test_a_module_as_the_encoder_serves_later_commands_too(photos, tmp_path, osa
 def test_images_in_both_train_and_test_are_reported(root, tiny_timm, osal_command, tmp_path):
     shutil.copy(root / "train/no/0.png", root / "test/no/copy.png")
     options = "--data", root, "--encoder", tiny_timm, "--image-size", 32, "--initial", 1, "--rounds", 1
+    assert "1 test images had a copy that is left out" in osal_command("run", *options, "--out", "apart")[1]
+    assert read_csv(tmp_path / "apart/overlap.csv") == [{"test": "test/no/copy.png", "pool": "train/no/0.png"}]
+    assert "also in the pool" not in osal_command("report", "apart")[1]
+    options += "--set", "separate_copies=false"
     assert "1 test images are also in the pool" in osal_command("run", *options, "--out", "run")[1]
     assert read_csv(tmp_path / "run/overlap.csv") == [{"test": "test/no/copy.png", "pool": "train/no/0.png"}]
     assert "1 test images are also in the pool" in osal_command("report", "run")[1]

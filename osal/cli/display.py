@@ -16,6 +16,7 @@ from rich.table import Table
 from osal import registry
 from osal.config import Settings, named_configs
 from osal.data.split import Split
+from osal.data.summary import Summary
 from osal.errors import not_among
 from osal.evaluation.scoring import Row
 from osal.simulation.evaluation import Evaluation
@@ -25,6 +26,9 @@ from osal.utils.progress import tracked_by
 
 console = Console(markup=False, highlight=False, emoji=False)
 
+MOST_COUNTS = 30
+MOST_NAMES = 3
+USES = {"training": "for training", "test": "for testing", "unused": "not used"}
 ROUND_HEADINGS = {
     "round": "Round",
     "queried": "Queried",
@@ -67,16 +71,19 @@ class RoundPrinter(Observer):
     """Prints each round's line as it ends, so that a log file grows too."""
 
     def started(self, folder: Path, settings: Settings, split: Split) -> None:
-        known_share = (split.pool.labels >= 0).mean()
         size = f" at {settings.image_size} px" if settings.image_size else ""
-        say(f"Data    {settings.data}" + (f" ({split.note})" if split.note else ""))
-        say(f"Pool    {len(split.pool):,} images, {known_share:.0%} of them in {len(split.classes)} known classes")
+        show_split(settings, split)
         queries = f", then {settings.rounds} rounds of {settings.budget} chosen by {settings.strategy}"
         say(f"Labels  {len(split.initial):,}" + (queries if settings.rounds else ""))
         say(f"Model   {settings.encoder}{size}, learner {settings.learner}, detector {settings.detector}")
         say(f"Run     {folder}\n")
         if split.overlap:
-            say(f"{len(split.overlap):,} test images are also in the pool; overlap.csv lists them\n", style="yellow")
+            fate = "had a copy that is left out of the pool" if settings.separate_copies else "are also in the pool"
+            say(f"{len(split.overlap):,} test images {fate}; overlap.csv lists them\n", style="yellow")
+        if split.unreadable:
+            say(
+                f"{len(split.unreadable):,} unreadable images are left out; unreadable.csv lists them\n", style="yellow"
+            )
 
     def measured(self, row: Row) -> None:
         if row["round"] == 0:
@@ -89,7 +96,48 @@ class RoundPrinter(Observer):
 
 
 def say(text: str, style: str | None = None) -> None:
+    text = text.encode(errors="backslashreplace").decode()  # a file's name need not be valid Unicode
     console.print(text, style=style, soft_wrap=True)
+
+
+def show_split(settings: Settings, split: Split) -> None:
+    """What a run found in its data, and what it made of that."""
+    say(f"Data    {settings.data}" + (f" ({split.note})" if split.note else ""))
+    show_summary(split.summary)
+    if split.unreadable:
+        problems = [f"{name} ({problem})" for name, problem in split.unreadable.items()]
+        say(f"Skipped unreadable images: {_some_of(problems)}", style="yellow")
+    say(f"Known   {_some_of(split.classes, MOST_COUNTS)}")
+    known_share = (split.pool.labels >= 0).mean()
+    say(f"Pool    {len(split.pool):,} images, {known_share:.0%} of them in {len(split.classes)} known classes")
+    is_given = settings.eval == "test" and any(part.use == "test" for part in split.summary.splits)
+    say(f"Test    {len(split.test):,} images" + ("" if is_given else ", held out from the training images"))
+
+
+def show_summary(summary: Summary) -> None:
+    """The splits, classes and folders of a source with their counts, and what was passed over."""
+    if summary.splits:
+        say("Splits  " + ", ".join(f"{part.name} {part.images:,} ({USES[part.use]})" for part in summary.splits))
+    if summary.classes:
+        say(f"Classes {_counts(summary.classes)}")
+    if summary.folders.keys() - {"."}:
+        say(f"Folders {_counts(summary.folders)}")
+    for kind, names in summary.passed_over.items():
+        say(f"Skipped {kind}: {_some_of(names)}", style="yellow")
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    cells = [f"{name} {count:,}" for name, count in counts.items()]
+    if len(cells) <= MOST_COUNTS:
+        return ", ".join(cells)
+    sizes = f"{min(counts.values()):,} to {max(counts.values()):,} images each"
+    return f"{len(cells):,} with {sizes}: {', '.join(cells[:5])}, ..., {', '.join(cells[-2:])}"
+
+
+def _some_of(names: Sequence[str], most: int = MOST_NAMES) -> str:
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[:MOST_NAMES])}, ... ({len(names):,} in all)"
 
 
 def percent(rate: float | None) -> str:

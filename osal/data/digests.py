@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from osal.conventions import Array
@@ -22,16 +22,27 @@ def digest_of(item: Item) -> bytes:
     return hashlib.sha256(repr(item.shape).encode() + item.tobytes()).digest()[:16]
 
 
-def digests_of(items: Array) -> Iterator[bytes]:
+def digests_of(items: Array, digest: Callable[[Item], bytes] = digest_of) -> Iterator[bytes]:
     """A file is read only if it has changed since it was last hashed."""
-    cache = Cache("digests")
     for block in track(blocks(len(items), 2048), "Reading images"):
-        stamps = [stamp_of(item) if isinstance(item, str) else b"" for item in items[block]]
-        known = cache.get(stamps) if any(stamps) else {}
-        digests = [known.get(stamp) or digest_of(item) for stamp, item in zip(stamps, items[block], strict=True)]
-        if new := {stamp: each for stamp, each in zip(stamps, digests, strict=True) if stamp and stamp not in known}:
-            cache.put(new)
-        yield from digests
+        yield from _of_files(items[block], digest) if items.dtype == object else _of_rows(items[block])
+
+
+def _of_rows(rows: Array) -> list[bytes]:
+    """What `digest_of` gives for each row, with less work for each."""
+    shape = repr(rows.shape[1:]).encode()
+    return [hashlib.sha256(shape + row.tobytes()).digest()[:16] for row in rows]
+
+
+def _of_files(items: Array, digest: Callable[[Item], bytes]) -> list[bytes]:
+    cache = Cache("digests")
+    stamps = [stamp_of(item) if isinstance(item, str) else b"" for item in items]
+    known = cache.get(stamps) if any(stamps) else {}
+    digests = [known.get(stamp) or digest(item) for stamp, item in zip(stamps, items, strict=True)]
+    new = {stamp: each for stamp, each in zip(stamps, digests, strict=True) if stamp and each and stamp not in known}
+    if new:
+        cache.put(new)
+    return digests
 
 
 def folder_digest(folder: Path) -> str:

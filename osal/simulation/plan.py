@@ -47,7 +47,7 @@ class Plan:
             "versions": {"python": platform.python_version(), **versions},
             "hardware": f"{platform.system()} {platform.machine()}, {self.setup.device}",
             "adapted": self.strategy.adapted,
-            "overlap": len(self.split.overlap),
+            "overlap": 0 if self.settings.separate_copies else len(self.split.overlap),
         }
 
     def to_embed(self) -> Iterator[tuple[int, Samples]]:

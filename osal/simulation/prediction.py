@@ -5,6 +5,7 @@ from pathlib import Path
 
 from osal.config import Settings
 from osal.data import readers
+from osal.data.readable import sift
 from osal.errors import OsalError
 from osal.evaluation.scoring import Row
 from osal.simulation.classifier import Classifier
@@ -29,7 +30,11 @@ def of_run(folder: Path, source: str | Path | None, accept: float | None, device
     threshold = classifier.calibration.threshold(accept)
     if threshold is None:
         raise OsalError(f"{folder} has no threshold: that takes two labels of one class")
-    samples = readers.read_all(str(source)) if source else classifier.split().pool
+    if source:
+        samples, unreadable = sift(readers.read_all(str(source)))
+    else:
+        samples = classifier.split().pool
+        unreadable = classifier.split().unreadable
     seen = classifier.see(samples, classifier.inputs(samples))
     scores = classifier.setup.detector.fit(classifier.known)(seen).tolist()
     confidence = classifier.calibration.confidence(seen.logits.cpu().numpy()).tolist()
@@ -38,4 +43,5 @@ def of_run(folder: Path, source: str | Path | None, accept: float | None, device
     rows = [
         dict(zip(COLUMNS, cells, strict=True)) for cells in zip(samples.ids, labels, confidence, scores, strict=True)
     ]
-    return Predictions(rows, threshold, len(classifier.calibration.scores), f"to keep {100 * accept:g}% of knowns")
+    aim = f"to keep {100 * accept:g}% of knowns"
+    return Predictions(rows, threshold, len(classifier.calibration.scores), aim, unreadable)

@@ -82,6 +82,9 @@ def _complete(plan: Plan, store: Store, observer: Observer) -> Result:
     write_text(folder / "config.yaml", settings.to_yaml())
     if overlap := plan.split.overlap:
         write_csv(folder / "overlap.csv", ("test", "pool"), ({"test": each, "pool": overlap[each]} for each in overlap))
+    if plan.split.unreadable:
+        rows = ({"id": name, "problem": problem} for name, problem in plan.split.unreadable.items())
+        write_csv(folder / "unreadable.csv", ("id", "problem"), rows)
     with using_threads(settings.threads):
         rounds = Rounds(plan, store)
         model = rounds.play(observer.measured)

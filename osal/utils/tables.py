@@ -9,10 +9,11 @@ from pathlib import Path
 
 from osal.errors import OsalError, first_line
 from osal.utils.files import read_text, replacing
+from osal.utils.outputs import is_output_table
 
 SUFFIXES = (".csv", ".tsv")
 PATH_COLUMNS = ("file_name", "path", "filepath", "file_path", "image_path", "filename", "file", "image")
-LABEL_COLUMNS = ("label", "class", "category")
+LABEL_COLUMNS = ("label", "class", "category", "labels", "class_name", "label_name")
 MARKS = {"0": False, "0.0": False, "1": True, "1.0": True}
 
 
@@ -54,19 +55,26 @@ class Table:
         return labels
 
 
+def column_name(title: str) -> str:
+    return "_".join(title.lower().split())
+
+
 def read_table(path: Path, names: Sequence[str]) -> Table:
     """The header is the first row with a cell that is one of `names`; a title may stand above it."""
-    text, cell = read_text(path), "|".join(names).replace("_", "[_ ]")
-    if not (found := re.search(rf'^(.*[,;\t])?[" ]*({cell})[" ]*([,;\t].*)?$', text, re.IGNORECASE | re.MULTILINE)):
+    text = read_text(path)
+    cell = "|".join(names).replace("_", "[_ ]")
+    found = re.search(rf'^(.*[,;\t])?[" ]*({cell})[" ]*([,;\t].*)?$', text, re.IGNORECASE | re.MULTILINE)
+    if not found:
         raise OsalError(f"expected a header row with a column named {' or '.join(names[:2])}")
     try:
         beside = (found[1] or "")[-1:] + (found[3] or "")[:1]
-        delimiter, lines = csv.Sniffer().sniff(found[0], beside).delimiter if beside else "\t", text[found.start() :]
+        delimiter = csv.Sniffer().sniff(found[0], beside).delimiter if beside else "\t"
+        lines = text[found.start() :]
         first, *rows = csv.reader(io.StringIO(lines), delimiter=delimiter, skipinitialspace=True, strict=True)
     except csv.Error as error:
         raise OsalError(f"cannot read it as a table; is a quotation mark unpaired? ({first_line(error)})") from None
     titles = [title.strip() for title in first]
-    header = [title.lower().replace(" ", "_") for title in titles]
+    header = [column_name(title) for title in titles]
     filled = {}
     for number, cells in enumerate(rows, text.count("\n", 0, found.start()) + 2):
         if "".join(cells[len(header) :]).strip():
@@ -74,6 +82,14 @@ def read_table(path: Path, names: Sequence[str]) -> Table:
         if "".join(cells).strip():
             filled[f"row {number}"] = dict(zip(header, cells + [""] * len(header), strict=False))
     return Table(header, filled, dict(zip(header, titles, strict=True)))
+
+
+def is_osal_table(path: Path) -> bool:
+    """Whether a file, under any extension, holds osal's predictions or one of its batches."""
+    try:
+        return is_output_table(read_table(path, ["id"]).header)
+    except OsalError:
+        return False
 
 
 def write_csv(

@@ -1,7 +1,7 @@
 """One reader for each kind of data source."""
 
 from abc import abstractmethod
-from dataclasses import replace
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from osal import registry
 from osal.conventions import UNKNOWN, UNLABELLED
 from osal.data.samples import Dataset, Samples
+from osal.data.summary import PassedOver, Summary, count_by_folder
 from osal.errors import OsalError
 
 
@@ -24,12 +25,21 @@ class Reader(registry.Method):
         train = self.read(source).train
         return train.labelled(np.full(len(train), UNKNOWN))
 
+    def read_expecting(self, source: str, classes: Collection[str]) -> Dataset:
+        """As `read`, for a caller who knows that these names are classes."""
+        return self.read(source)
+
     def read_all(self, source: str) -> Samples:
         """Every image in the source, for prediction."""
-        dataset = self.read(source)
-        if dataset.test is None:
-            return dataset.train
-        return dataset.train.followed_by(replace(dataset.test, ids="test/" + dataset.test.ids))
+        return self.read(source).everything()
+
+    def survey(self, source: str) -> tuple[Samples, PassedOver]:
+        """Every image in the source, and what else is there."""
+        return self.read_all(source), {}
+
+    def is_benchmark(self, source: str) -> bool:
+        """Whether a benchmark prescribes the source's images, so that none may be left out."""
+        return False
 
     def locate(self, source: str) -> str:
         """A name for the source that holds in any working directory."""
@@ -57,30 +67,53 @@ def locate(source: str) -> str:
     return reader_for(source).locate(source)
 
 
+def is_benchmark(source: str) -> bool:
+    reader = reader_for(source)
+    return reader.is_benchmark(reader.locate(source))
+
+
 def read(source: str) -> Dataset:
-    dataset = reader_for(source).read(locate(source))
-    _require_images(dataset.train, source)
+    reader = reader_for(source)
+    dataset = reader.read(reader.locate(source))
+    _require_images(dataset.train, source, dataset.passed_over)
     return dataset
 
 
-def read_labelled(source: str) -> Dataset:
-    """The labelled images of a source, from every split, all in `train`. There may be none."""
-    dataset = read(source)
-    samples = dataset.train
-    if dataset.test is not None:
-        samples = samples.followed_by(dataset.test)
-    return Dataset(samples[samples.labels != UNLABELLED], None, dataset.classes)
+def read_labelled(source: str, classes: Collection[str] = ()) -> Dataset:
+    """The labelled images of a source, from every split, all in `train`. There may be none.
+
+    A folder that is named after one of `classes` is that class, even if it is the only one or is named `train`.
+    """
+    reader = reader_for(source)
+    dataset = reader.read_expecting(reader.locate(source), classes)
+    samples = _require_images(dataset.everything(), source, dataset.passed_over)
+    labelled = samples[samples.labels != UNLABELLED]
+    return Dataset(labelled, None, dataset.classes + dataset.unused_classes, passed_over=dataset.passed_over)
 
 
 def read_unlabelled(source: str, n_classes: int) -> Samples:
-    return _require_images(reader_for(source).read_unlabelled(locate(source), n_classes), source)
+    reader = reader_for(source)
+    return _require_images(reader.read_unlabelled(reader.locate(source), n_classes), source, {})
 
 
 def read_all(source: str) -> Samples:
-    return _require_images(reader_for(source).read_all(locate(source)), source)
+    return _read_all(source)[0]
 
 
-def _require_images(samples: Samples, source: str) -> Samples:
-    if not len(samples):
-        raise OsalError(f"{source} holds no images")
-    return samples
+def survey(source: str) -> tuple[Samples, Summary]:
+    """What `read_all` gives, with a summary of the folders that the images are in and of what was passed over."""
+    samples, passed_over = _read_all(source)
+    return samples, Summary(folders=count_by_folder(samples.ids), passed_over=passed_over)
+
+
+def _read_all(source: str) -> tuple[Samples, PassedOver]:
+    reader = reader_for(source)
+    samples, passed_over = reader.survey(reader.locate(source))
+    return _require_images(samples, source, passed_over), passed_over
+
+
+def _require_images(samples: Samples, source: str, passed_over: PassedOver) -> Samples:
+    if len(samples):
+        return samples
+    others = " and ".join(f"{kind} ({len(names):,}, such as {names[0]})" for kind, names in passed_over.items())
+    raise OsalError(f"{source} holds no images" + (f", only {others}" if others else ""))

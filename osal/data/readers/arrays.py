@@ -6,6 +6,8 @@ import numpy as np
 
 from osal.conventions import UNKNOWN, UNLABELLED, Array
 from osal.data.pixels import as_pixels
+from osal.data.readers.named import plain
+from osal.data.readers.splits import TEST_WORDS, most_wanted
 from osal.data.samples import Dataset, Samples
 from osal.errors import OsalError, naming
 from osal.utils.blocks import blocks
@@ -18,17 +20,30 @@ def from_arrays(arrays: Mapping[str, Array]) -> Dataset:
     content = next((name for name in ("embeddings", "images") if f"train_{name}" in arrays), None)
     if content is None:
         raise OsalError(f"expected train_images or train_embeddings, found {', '.join(arrays) or 'nothing'}")
-    if "test_labels" in arrays and f"test_{content}" not in arrays:
-        raise OsalError(f"test_labels has no test_{content} to go with it")
-    parts = [_part(arrays, split, content) for split in ("train", "test") if f"{split}_{content}" in arrays]
+    for split in TEST_WORDS:
+        if f"{split}_labels" in arrays and f"{split}_{content}" not in arrays:
+            raise OsalError(f"{split}_labels has no {split}_{content} to go with it")
+    train = _part(arrays, "train", content)
+    others = {split: _part(arrays, split, content) for split in TEST_WORDS if f"{split}_{content}" in arrays}
+    labelled = [split for split, part in others.items() if (part.labels >= 0).any()]
+    test_name = most_wanted(labelled, "test") if labelled else ""
+    test = others.pop(test_name, None)
+
+    used = [train] if test is None else [train, test]
+    names = _class_names(arrays, [*used, *others.values()])
+    classes = _class_names(arrays, used)
+    return Dataset(train, test, classes, test_name=test_name, unused=others, unused_classes=names[len(classes) :])
+
+
+def _class_names(arrays: Mapping[str, Array], parts: list[Samples]) -> list[str]:
     highest = max(part.labels.max(initial=-1) for part in parts)
     names = arrays["classes"].astype(str).tolist() if "classes" in arrays else range(highest + 1)
     classes = [str(name) for name in names]
     if highest >= len(classes):
         raise OsalError(f"a label is {highest}, but classes has only {len(classes)} names")
-    if len(set(classes)) < len(classes):
+    if len(set(map(plain, classes))) < len(classes):
         raise OsalError("classes holds a name twice")
-    return Dataset(parts[0], parts[1] if len(parts) > 1 else None, classes)
+    return classes
 
 
 def _part(arrays: Mapping[str, Array], split: str, content: str) -> Samples:

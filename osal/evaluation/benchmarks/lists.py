@@ -4,12 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from osal.conventions import UNKNOWN
-from osal.data.readers.lists import Listed, class_folders, read_list
+from osal.conventions import UNKNOWN, UNLABELLED
+from osal.data.readers.lists import Listed, class_folders, parse_list, read_list
 from osal.errors import OsalError
 from osal.evaluation.benchmarks.base import Benchmark, Classes
 
 SCOOD_SETS = ("texture", "svhn", "cifar10", "cifar100", "tin", "lsun", "places365")
+FOREIGN_SETS = (*SCOOD_SETS, "mnist", "fashionmnist", "notmnist")  # numbers in their lists are their own classes
 
 
 def read_lists(folder: Path, classes: Classes) -> Benchmark:
@@ -25,14 +26,49 @@ def read_lists(folder: Path, classes: Classes) -> Benchmark:
     known = read_list(found.pop(known_name))
     _require_same_classes(known, classes)
     sets = {known_name: known.samples}
+    # OpenOOD repeats lists with grouped labels for one detector, and with the validation images put back.
+    repeats = [
+        name for name in sorted(found) if name.endswith(("_mos", "_full")) and _base(name) in {*found, known_name}
+    ]
+    shifted = []
     for name in [*(name for name in SCOOD_SETS if name in found), *sorted(found.keys() - SCOOD_SETS)]:
-        listed = read_list(found[name])
+        if name in repeats:
+            continue
+        listed = parse_list(found[name])
+        if name not in FOREIGN_SETS and _shows_known_classes(listed, classes):
+            shifted.append(name)
+            continue
+        listed.require_images()
         listed.require_classes(listed.content_labels, len(classes.data))
-        # A line without an sc_label is OpenOOD's, whose other sets hold no known image.
+        # A line without an sc_label is OpenOOD's, whose OOD sets hold no known image.
         sets[name] = listed.samples.labelled(np.maximum(listed.content_labels, UNKNOWN))
-    absent = [f"test_{name}.txt" for name in SCOOD_SETS if name not in sets]
-    is_partial = folder.name in ("benchmark_cifar10", "benchmark_cifar100") and absent
-    return Benchmark(sets, f"Missing from {folder.name}: {', '.join(absent)}." if is_partial else "")
+
+    notes = []
+    if repeats:
+        notes.append(f"Left out as repeats of other lists: {_files(repeats)}.")
+    if shifted:
+        notes.append(f"Left out because every line has a known class, where an OOD set has -1: {_files(shifted)}.")
+    if len(sets) == 1:
+        raise OsalError(f"{folder} has no OOD set. {' '.join(notes)}")
+    absent = [name for name in SCOOD_SETS if name not in sets]
+    if folder.name in ("benchmark_cifar10", "benchmark_cifar100") and absent:
+        notes.append(f"Missing from {folder.name}: {_files(absent)}.")
+    return Benchmark(sets, " ".join(notes))
+
+
+def _base(name: str) -> str:
+    return name.rpartition("_")[0]
+
+
+def _files(names: list[str]) -> str:
+    return ", ".join(f"test_{name}.txt" for name in names)
+
+
+def _shows_known_classes(listed: Listed, classes: Classes) -> bool:
+    """Whether it is a list such as OpenOOD's cifar10c: the known classes under a shift, and so no OOD set."""
+    labels = listed.source_labels
+    has_content_labels = (listed.content_labels != UNLABELLED).any()
+    return bool(not has_content_labels and labels.min() >= 0 and labels.max() < len(classes.data))
 
 
 def _require_same_classes(known: Listed, classes: Classes) -> None:

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from osal.conventions import UNKNOWN
-from osal.data.readers.folders import image_names
+from osal.data.readable import sift
+from osal.data.readers.named import class_key
+from osal.data.readers.scan import scan
 from osal.data.samples import Samples
 from osal.errors import OsalError, not_among
 from osal.evaluation.benchmarks.base import Benchmark, Classes
@@ -24,13 +26,16 @@ def read_mapped(path: Path, classes: Classes) -> Benchmark:
         if name in ("known", "mean"):
             raise file.error(name, f"a set cannot be called {name}")
         sets[str(name)] = file.read_set(name, description)
-    return Benchmark(sets)
+    left_out = "; ".join(f"{image} ({problem})" for image, problem in file.unreadable.items())
+    return Benchmark(sets, f"Left out as unreadable: {left_out}." if left_out else "")
 
 
 class _MapFile:
     def __init__(self, path: Path, classes: Classes) -> None:
         self.path = path
         self.label_of = {name: label for label, name in enumerate(classes.data)} | {"unknown": UNKNOWN}
+        self.label_of_key = {class_key(name): label for name, label in self.label_of.items()}
+        self.unreadable: dict[str, str] = {}
 
     def read_set(self, name: str, description: Any) -> Samples:
         """An image has the class given for it, else for its folder, else the one its folder is named after."""
@@ -39,15 +44,22 @@ class _MapFile:
         if not isinstance(description.get("folder"), str):
             raise self.error(name, f"{name} needs a folder")
         root = self.path.parent / Path(description["folder"]).expanduser()
-        if not root.is_dir() or not (images := image_names(root)):
+        images = scan(root).images if root.is_dir() else []
+        if not images:
             raise self.error(description["folder"], f"no images in {root}")
         folder_of = {image: image.partition("/")[0] for image in images}
         folders = list(dict.fromkeys(folder_of.values()))
         by_folder = self._labels(self.mapping(description.get("classes", {}), name, "folder", folders))
         by_image = self._labels(self.mapping(description.get("images", {}), name, "image", images))
-        by_folder = self.label_of | by_folder
-        labels = [by_image.get(image, by_folder.get(folder, UNKNOWN)) for image, folder in folder_of.items()]
-        return Samples.from_files(root, images, labels)
+        by_name = {folder: self.label_of_key.get(class_key(folder), UNKNOWN) for folder in folders}
+        by_folder = by_name | self.label_of | by_folder
+        labels = [by_image.get(image, by_folder[folder]) for image, folder in folder_of.items()]
+        samples, problems = sift(Samples.from_files(root, images, labels))
+        for image in by_image:
+            if image in problems:
+                raise self.error(image, f"cannot read the image {root / image}: {problems[image]}")
+        self.unreadable |= {str(root / image): problem for image, problem in problems.items()}
+        return samples
 
     def mapping(self, value: Any, owner: str | None, what: str = "", valid: list[str] | None = None) -> dict[str, Any]:
         if not isinstance(value, dict):
