@@ -1,11 +1,15 @@
 """What a run leaves out of its pool and its test set, and how it says so."""
 
+import os
 import shutil
+import struct
+import zlib
 
 import numpy as np
 import pytest
 from conftest import blobs, write_images
 from helpers import read_csv
+from PIL import Image
 
 import osal
 from osal import OsalError
@@ -13,6 +17,8 @@ from osal.cli import display
 from osal.config import Settings
 from osal.data.split import make_split
 from osal.data.summary import Summary
+
+PHOTO = Image.linear_gradient("L").rotate(30).convert("RGB")
 
 
 def split_of(data, **options):
@@ -59,6 +65,46 @@ def test_test_images_leave_the_pool_whichever_source_brings_them(tmp_path):
     (tmp_path / "data/train/ant/copy.png").unlink()
     with pytest.raises(OsalError, match=r"every training image .* is a copy of a test image"):
         split_of(tmp_path / "data")
+
+
+def truncated(path):
+    PHOTO.save(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+
+
+def vast(path):
+    """A header that promises 400 megapixels."""
+    PHOTO.save(path)
+    content = bytearray(path.read_bytes())
+    content[16:24] = struct.pack(">II", 20_000, 20_000)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "reason"),
+    [
+        ("cut.jpg", truncated, "runcated"),
+        ("cut.png", truncated, "runcated"),
+        ("empty.png", lambda path: path.touch(), "it is empty"),
+        ("page.jpg", lambda path: path.write_text("<html>404</html>"), "in no image format"),
+        ("dangling.jpg", lambda path: path.symlink_to("gone"), "No such file"),
+        ("itself.jpg", lambda path: path.symlink_to(path), "symbolic links"),
+        ("pipe.jpg", os.mkfifo, "not a file"),
+        ("vast.png", vast, "over 250 megapixels"),
+        ("sparse.tif", lambda path: (path.touch(), os.truncate(path, 2 * 10**9)), "over 1 GB"),
+    ],
+)
+def test_a_bad_image_is_named_and_left_out_of_a_run_and_a_project(name, spoil, reason, tiny_timm, tmp_path):
+    write_images(tmp_path / "data", 6, 0, ["ant", "bee"])
+    spoil(tmp_path / "data/ant" / name)
+    options = {"data": tmp_path / "data", "encoder": tiny_timm, "image_size": 32}
+    osal.run(out=tmp_path / "run", initial=1, rounds=1, budget=2, **options)
+    (row,) = read_csv(tmp_path / "run/unreadable.csv")
+    assert row["id"] == f"ant/{name}"
+    assert reason in row["problem"]
+    status = osal.init(tmp_path / "project", classes="ant", **options)
+    assert (status.images, list(status.unreadable)) == (12, [f"ant/{name}"])
 
 
 def test_unreadable_images_leave_the_split_as_it_is_without_them(tmp_path, monkeypatch):

@@ -123,44 +123,6 @@ def test_a_large_jpeg_is_decoded_smaller_to_nearly_the_same_pixels(tmp_path):
     assert np.abs(quick - np.asarray(Image.open(path).resize((64, 64)), float)).mean() < 1
 
 
-def truncated(path):
-    CLEAN.save(path)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
-
-
-def vast(path):
-    """A header that promises 400 megapixels."""
-    CLEAN.save(path)
-    content = bytearray(path.read_bytes())
-    content[16:24] = struct.pack(">II", 20_000, 20_000)
-    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
-    path.write_bytes(content)
-
-
-@pytest.mark.parametrize(
-    ("name", "spoil", "reason"),
-    [
-        ("cut.jpg", truncated, "runcated"),
-        ("cut.png", truncated, "runcated"),
-        ("empty.png", lambda path: path.touch(), "it is empty"),
-        ("page.jpg", lambda path: path.write_text("<html>404</html>"), "in no image format"),
-        ("dangling.jpg", lambda path: path.symlink_to("gone"), "No such file"),
-        ("itself.jpg", lambda path: path.symlink_to(path), "symbolic links"),
-        ("pipe.jpg", os.mkfifo, "not a file"),
-        ("vast.png", vast, "over 250 megapixels"),
-        ("sparse.tif", lambda path: (path.touch(), os.truncate(path, 2 * 10**9)), "over 1 GB"),
-    ],
-)
-def test_a_bad_image_stops_a_run_by_name_and_is_left_out_of_a_project(name, spoil, reason, tiny_timm, tmp_path):
-    write_images(tmp_path / "data", 6, 0, ["ant", "bee"])
-    spoil(tmp_path / "data/ant" / name)
-    options = {"data": tmp_path / "data", "encoder": tiny_timm, "image_size": 32}
-    with pytest.raises(Unreadable, match=f"{name}: .*{reason}"):
-        osal.run(out=tmp_path / "run", initial=1, **options)
-    status = osal.init(tmp_path / "project", classes="ant", **options)
-    assert (status.images, list(status.unreadable)) == (12, [f"ant/{name}"])
-
-
 def test_heic_without_the_extra_says_what_to_install(tmp_path, monkeypatch):
     CLEAN.save(tmp_path / "phone.HEIC")
     monkeypatch.setitem(sys.modules, "pillow_heif", None)

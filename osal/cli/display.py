@@ -130,7 +130,8 @@ def _counts(counts: Mapping[str, int]) -> str:
     cells = [f"{name} {count:,}" for name, count in counts.items()]
     if len(cells) <= MOST_COUNTS:
         return ", ".join(cells)
-    sizes = f"{min(counts.values()):,} to {max(counts.values()):,} images each"
+    extremes = sorted({min(counts.values()), max(counts.values())})
+    sizes = " to ".join(f"{count:,}" for count in extremes) + " images each"
     return f"{len(cells):,} with {sizes}: {', '.join(cells[:5])}, ..., {', '.join(cells[-2:])}"
 
 

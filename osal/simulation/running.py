@@ -71,7 +71,7 @@ def _start(settings: Settings, out: str | Path | None, observer: Observer | None
     split = make_split(settings)
     plan = Plan(resolve(settings, split.pool), split)
     method = Path((settings.strategy if settings.rounds else settings.learner).name).stem
-    folder = Path(out) if out else numbered(Path("runs", f"{Path(settings.data).stem}-{method}"))
+    folder = Path(out) if out else numbered(Path("runs", f"{Path(plan.settings.data).stem}-{method}"))
     with Store.create(folder, plan.facts()) as store:
         return _complete(plan, store, observer or Observer())
 
