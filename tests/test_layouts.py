@@ -188,6 +188,9 @@ def test_roboflow_s_one_hot_classes(tmp_path):
     (tmp_path / "train/_classes.csv").write_text(text.replace("1, 0, 0", "1, 0, 1"))
     with pytest.raises(OsalError, match="row 2 is both 'Open Sea' and 'street'"):
         labels(tmp_path)
+    (tmp_path / "train/_classes.csv").write_text(text.replace("0, 0, 1", "0, 0, yes"))
+    with pytest.raises(OsalError, match="row 3 has 'yes' under street"):
+        labels(tmp_path)
 
 
 def test_kaggle_s_ids(tmp_path):
@@ -226,6 +229,13 @@ def test_a_column_of_splits(column, cells, tmp_path):
     np.save(tmp_path / "x.npy", np.eye(2))
     for name in ("x.csv", "x.parquet", "x.npy"):
         assert labels(tmp_path / name) == [{"0": "a"}, {"1": "a"}]
+
+
+def test_a_split_is_one_however_it_is_typed(tmp_path):
+    (tmp_path / "x.csv").write_text(
+        "path,label,split\n0,a,train\n1,a,Train.\n2,a,training\n3,a,\n4,a,TEST\n5,a,testing\n"
+    )
+    assert [list(part) for part in labels(tmp_path / "x.csv")] == [["0", "1", "2", "3"], ["4", "5"]]
 
 
 def test_a_column_that_only_has_a_split_s_name_and_columns_that_disagree(tmp_path):

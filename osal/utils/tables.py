@@ -43,11 +43,15 @@ class Table:
         A row without a 1 has an empty label. The result is None for a table of another form.
         """
         columns = {name: self.column([name]) for name in self.header if name and name not in besides}
-        if len(columns) < 2 or not all(set(cells) <= MARKS.keys() for cells in columns.values()):
+        fewest_marks = min((sum(cell in MARKS for cell in cells) for cells in columns.values()), default=0)
+        if len(columns) < 2 or fewest_marks <= len(self.rows) / 2:
             return None
         columns.pop("unlabeled", None)  # Roboflow's column for images without a class
         labels = []
         for row, where in enumerate(self.rows):
+            for name, cells in columns.items():
+                if cells[row] not in MARKS:
+                    raise OsalError(f"{where} has {cells[row]!r} under {name}, where 0 or 1 is expected")
             marked = [self.titles.get(name, name) for name, cells in columns.items() if MARKS[cells[row]]]
             if len(marked) > 1:
                 raise OsalError(f"{where} is both {marked[0]!r} and {marked[1]!r}, but an image has one class")

@@ -62,7 +62,7 @@ def _read(path: Path) -> Labels | None:
 
 def _metadata(path: Path) -> Table:
     if path.suffix == ".jsonl":
-        return _from_records({where: json.loads(line, parse_int=str) for where, line in _lines(path).items()})
+        return _from_records({where: _json_record(line, where) for where, line in _lines(path).items()})
     if path.suffix == ".parquet":
         return _from_records({f"row {row}": record for row, record in enumerate(_parquet_records(path))})
     if re.search("file[_ ]name", read_text(path), re.IGNORECASE):
@@ -72,6 +72,11 @@ def _metadata(path: Path) -> Table:
 
 def _lines(path: Path) -> dict[str, str]:
     return {f"line {number}": line for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
+
+
+def _json_record(line: str, where: str) -> dict[str, object]:
+    with naming(where, ValueError, TypeError):
+        return dict(json.loads(line, parse_int=str))
 
 
 def _parquet_records(path: Path) -> list[dict[str, object]]:

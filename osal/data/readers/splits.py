@@ -95,10 +95,19 @@ def split_column(header: Collection[str], cells_of: Callable[[str], Sequence[str
 
 
 def _checked(cells: list[str]) -> list[str]:
-    spellings = {cell: cell.lower() or "train" for cell in set(cells)}
-    for cell, name in sorted(spellings.items()):
-        if split_word(cell) and not split_word(name):  # only its capitals part the words
-            spellings[cell] = cell
-        elif not split_word(name) and name not in ASIDES:
-            raise OsalError(f"no split named {name!r}; choose from train, {', '.join(TEST_WORDS)}")
-    return [spellings[cell] for cell in cells]
+    names = {cell: _split_name(cell) for cell in sorted(set(cells))}
+    return [names[cell] for cell in cells]
+
+
+def _split_name(cell: str) -> str:
+    """One name for all the ways in which a split may be typed."""
+    word = split_word(cell.lower())
+    if word and not any(map(str.isalnum, affix(cell.lower()))):
+        return word.removesuffix("ing")
+    if word or cell.lower() in ASIDES:
+        return cell.lower()
+    if split_word(cell):  # only its capitals part the words
+        return cell
+    if cell:
+        raise OsalError(f"no split named {cell.lower()!r}; choose from train, {', '.join(TEST_WORDS)}")
+    return "train"
