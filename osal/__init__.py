@@ -8,7 +8,8 @@ from osal.errors import OsalError
 if TYPE_CHECKING:
     from osal.project.editing import edit
     from osal.project.exporting import export
-    from osal.project.importing import import_answers
+    from osal.project.imports.history import list_imports, undo_import
+    from osal.project.imports.importing import import_answers
     from osal.project.managing import embed, init
     from osal.project.prediction import predict
     from osal.project.querying import query
@@ -31,6 +32,7 @@ __all__ = [
     "import_answers",
     "init",
     "label",
+    "list_imports",
     "predict",
     "query",
     "report",
@@ -38,6 +40,7 @@ __all__ = [
     "run",
     "status",
     "train",
+    "undo_import",
 ]
 
 _MODULES = {
@@ -53,7 +56,9 @@ _MODULES = {
     "edit": "project.editing",
     "label": "project.web.server",
     "query": "project.querying",
-    "import_answers": "project.importing",
+    "import_answers": "project.imports.importing",
+    "list_imports": "project.imports.history",
+    "undo_import": "project.imports.history",
     "status": "project.status",
     "predict": "project.prediction",
     "export": "project.exporting",

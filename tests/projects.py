@@ -2,11 +2,13 @@
 
 import csv
 import io
+import zlib
 
 import numpy as np
-from conftest import CLASSES, blobs
+import torch
+from conftest import CLASSES, QUICK, blobs
 from helpers import read_csv
-from PIL import Image
+from PIL import ExifTags, Image
 
 import osal
 from osal.project.folder import Project
@@ -41,6 +43,45 @@ def embedded_project(folder, per_class=150, wanted=WANTED, noise=0.7):
     np.savez(folder / "pool.npz", train_embeddings=embeddings)
     osal.init(folder / "project", folder / "pool.npz", wanted)
     return folder / "project", {str(row): CLASSES[label] for row, label in enumerate(labels)}
+
+
+def quick_project(folder, data, classes=WANTED, **options):
+    """A project on images, whose encoder and training take next to no time."""
+    encoder = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(4), torch.nn.Flatten())
+    osal.init(folder, data, classes, encoder=encoder, image_size=16, learner="plain", **QUICK, **options)
+    return folder
+
+
+def with_metadata(path, **tags):
+    """Put EXIF tags into a PNG, as a photo manager does: the coded picture is left alone."""
+    exif = Image.Exif()
+    exif.update({ExifTags.Base[name]: value for name, value in tags.items()})
+    chunk = b"eXIf" + exif.tobytes().removeprefix(b"Exif\0\0")
+    framed = (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+    content = path.read_bytes()
+    path.write_bytes(content[:33] + framed + content[33:])
+
+
+def exchange_names(first, second):
+    between = first.rename(first.with_name("between"))
+    second.rename(first)
+    between.rename(second)
+
+
+def write_rows(path, rows, columns=None):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, columns or list(rows[0]), extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def by_name(project):
+    """The answer for each file that is there now."""
+    osal.embed(project)
+    opened = Project(project)
+    log = opened.log()
+    return {name: log.answer(file.key) for name, file in opened.ready().items() if file.key in log.latest}
 
 
 def write_answers(path, answers):

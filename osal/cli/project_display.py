@@ -24,8 +24,14 @@ def show_inventory(status: Status) -> None:
 
 def show_status(status: Status) -> None:
     show_inventory(status)
-    outlook, audit = status.outlook, status.audit
-    table = table_of("Class", "Labels", *["Predicted"] * bool(outlook), *["Precision", "Recall"] * bool(audit))
+    outlook = status.outlook
+    audit = status.audit
+    titles = ["Class", "Labels"]
+    if outlook:
+        titles.append("Predicted")
+    if audit:
+        titles += ["Precision", "Recall"]
+    table = table_of(*titles)
     for column in table.columns[1:]:
         column.justify = "right"
     for name, count in status.answers.items():
@@ -80,7 +86,8 @@ def _show_audit(audit: Audit | None) -> None:
     if not audit:
         say("Precision and recall need a finished audit: the page's Audit button, or `osal query --audit`.")
         return
-    knowns, since = audit.knowns, f", drawn {audit.answers_since:,} answers ago" * bool(audit.answers_since)
+    knowns = audit.knowns
+    since = f", drawn {audit.answers_since:,} answers ago" if audit.answers_since else ""
     say(f"Precision and recall are in %, with 95% intervals, from an audit of {audit.size:,} images{since}.")
     say(f"Knowns among the images that had no answer then: {knowns.value:,.0f} ({knowns.low:,.0f}-{knowns.high:,.0f})")
 

@@ -9,6 +9,7 @@ import typer
 
 import osal
 from osal.cli import options
+from osal.errors import OsalError
 
 app = typer.Typer()
 PANEL = "Label your own images"
@@ -81,17 +82,49 @@ def query(
 @app.command("import", rich_help_panel=PANEL)
 def import_answers(
     project: options.ProjectFolder,
-    file: Annotated[Path, typer.Argument(help="CSV, an export of Label Studio or CVAT, or class folders.")],
+    file: Annotated[
+        str | None, typer.Argument(help="CSV, an export of Label Studio, CVAT or osal, or class folders.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let the file overrule stored answers.")] = False,
+    checked: Annotated[
+        bool, typer.Option("--checked", help="A person has checked every label, so take the model's too.")
+    ] = False,
+    current_names: Annotated[
+        bool, typer.Option("--current-names", help="Names mean the files that have them now.")
+    ] = False,
+    image_column: Annotated[str | None, typer.Option(metavar="NAME", help="The column that names the images.")] = None,
+    label_column: Annotated[str | None, typer.Option(metavar="NAME", help="The column of the answers.")] = None,
+    map: Annotated[Several, typer.Option(metavar="OLD=NEW", help="The class for a label of the file.")] = None,
+    ignore: Annotated[Several, typer.Option(metavar="NAME", help="A label or tag to pass over.")] = None,
+    ignore_rows: Annotated[
+        Several, typer.Option("--ignore-row", metavar="ROW", help="A row to pass over, by its number or its image.")
+    ] = None,
+    listing: Annotated[bool, typer.Option("--list", help="List the imports so far.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the last import, or with --undo N that one.")] = False,
     device: options.Device = None,
 ) -> None:
     """Take in answers from a file: all of them, or none."""
     flags = options.keywords(locals())
-    from osal.cli import display
+    del flags["listing"], flags["undo"]
+    from osal.cli import import_display
 
-    with display.progress_bars():
-        done = osal.import_answers(**flags)
-    display.say(f"{done.new:,} new answers, {done.unchanged:,} known already; {done.out:,} images are still out")
+    if listing:
+        if file or undo:
+            raise OsalError("--list takes no file, and no --undo")
+        import_display.show_imports(osal.list_imports(project))
+    elif undo:
+        if file and not file.isdecimal():
+            raise OsalError(f"--undo takes an import's number from --list, not {file!r}")
+        import_display.show_undone(osal.undo_import(project, int(file) if file else None))
+    elif file:
+        from osal.cli import display
+
+        flags["map"] = options.pairs(map, "--map takes OLD=NEW")
+        with display.progress_bars():
+            imported = osal.import_answers(**flags)
+        import_display.show_imported(imported, project)
+    else:
+        raise OsalError("name a file to import, or give --list or --undo")
 
 
 @app.command(rich_help_panel=PANEL)

@@ -140,8 +140,10 @@ class AnswerLog:
         event = self._store.add_event(kind, note)
         self._store.record(Answer(rounds.get(key, 0), name, key, text, kind, event) for name, key, text in answers)
 
-    def take_back(self, event: Event) -> None:
+    def take_back(self, event: Event) -> "AnswerLog":
+        """Returns the log as it is without the event."""
         self._store.add_event("undo", {}, undoes=event.number)
+        return AnswerLog(self._store)
 
     def stated_by(self, events: Iterable[Event]) -> set[int]:
         """The places of the answers that these events gave, or repeated."""

@@ -1,29 +1,31 @@
 """`osal export`: the labels, kept apart by who gave them, and the model."""
 
 import json
-import re
-import shutil
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from urllib.parse import quote
 
 from osal.config import comma_separated
-from osal.data.images import Item, open_image
+from osal.data.digests import digest_of
+from osal.data.images import Item
 from osal.errors import OsalError, not_among
 from osal.evaluation.scoring import Row
+from osal.project import outputs
+from osal.project.copies import distinct, file_name, folder_name, write_copy
+from osal.project.decisions import Judge
 from osal.project.folder import Project
 from osal.project.indexing import Indexer
 from osal.project.onnx_model import write_onnx
+from osal.project.outputs import NAME_FILE, SOURCES
 from osal.project.prediction import judge_whole, pool_rows
 from osal.simulation.prediction import COLUMNS
 from osal.utils.files import numbered, require_empty, write_text
+from osal.utils.outputs import claim
 from osal.utils.progress import track
 from osal.utils.tables import write_csv
 
 FORMATS = ("csv", "folders", "imagefolder", "onnx")
-SOURCES = ("person", "sure", "doubtful")
 
 
 @dataclass(frozen=True)
@@ -43,67 +45,108 @@ def export(
     precision: float | None = None,
     device: str = "auto",
 ) -> Exported:
-    """Write any of csv, folders, imagefolder and onnx to a new folder."""
-    opened, wanted = Project(project, device), set(comma_separated(formats))
+    """Write the labels, with a person's apart from the model's, or the model itself.
+
+    Args:
+        project: The project's folder.
+        formats: Any of "csv", "folders", "imagefolder" and "onnx".
+        out: A new folder. By default it is made in the project's.
+        precision: The precision to aim for. By default it is balanced with recall.
+        device: Where to compute.
+
+    Returns:
+        The folder, and the number of images for each source and label.
+
+    Example:
+        >>> osal.export("album", formats="csv,folders").folder
+        PosixPath('album/export-1')
+    """
+    opened = Project(project, device)
+    wanted = set(comma_separated(formats))
     folder = Path(out) if out else numbered(opened.folder / "export")
-    for name in wanted - set(FORMATS):
-        raise not_among("format", name, FORMATS)
-    require_empty(folder)
-    if wanted - {"csv"} and opened.settings.encoder == "embeddings":
-        raise OsalError(f"{project} holds only embeddings, so only csv can be exported")
-    if wanted & {"folders", "imagefolder"}:
-        source, place = Path(opened.require_source()).resolve(), folder.resolve()
-        if place.is_relative_to(source) and not place.is_relative_to(opened.folder.resolve()):
-            raise OsalError(f"{folder} lies among the project's own images; choose another --out")
-    judge = judge_whole(indexer := Indexer(opened), precision)
-    folder.mkdir(parents=True, exist_ok=True)
-    everything, counts = pool_rows(judge), {}
-    for kind in SOURCES:
-        rows = [row for row in everything if row["source"] == kind]
+    _require_possible(opened, wanted, folder)
+    indexer = Indexer(opened)
+    judge = judge_whole(indexer, precision)
+    claim(folder, "export")
+    everything = pool_rows(judge)
+    # What the model is sure is junk would be most of the pool, copied for nothing.
+    copied = [row for row in everything if (row["source"], row["label"]) != ("sure", "unknown")]
+    counts = {}
+    for source in SOURCES:
+        rows = [row for row in everything if row["source"] == source]
         counted = Counter(row["label"] for row in rows)
-        counts[kind] = {name: counted[name] for name in (*judge.log.classes, "unknown")}
+        counts[source] = {name: counted[name] for name in (*judge.log.classes, "unknown")}
         if "csv" in wanted:
-            write_csv(folder / f"{kind}.csv", COLUMNS, rows)
-        # What the model is sure is junk would be most of the pool, copied for nothing.
-        kept = [row for row in rows if kind != "sure" or row["label"] != "unknown"]
-        if "folders" in wanted:
-            _copy(
-                indexer, kept, [f"{_folder_name(row['label'])}/{row['id']}" for row in kept], folder / "folders" / kind
-            )
-        if "imagefolder" in wanted and kept:
-            _write_imagefolder(indexer, kept, folder / "imagefolder" / kind)
-    answers = (each for each in judge.log.latest.values() if each.answer != "skip")
-    absent = [{"id": each.id, "label": each.answer} for each in answers if not judge.pool.shows(each.digest)]
-    if absent:
-        write_csv(folder / "absent.csv", ("id", "label"), absent)
+            write_csv(folder / f"{source}.csv", COLUMNS, rows)
+        if "imagefolder" in wanted:
+            own = [row for row in copied if row["source"] == source]
+            _write_imagefolder(indexer, own, folder / "imagefolder" / source)
+    if "folders" in wanted:
+        _write_folders(indexer, judge, copied, folder / "folders")
+    absent = _write_absent(judge, folder / "absent.csv")
     if "onnx" in wanted:
         write_onnx(judge, folder / "model.onnx")
-    return Exported(folder, counts, len(absent))
+    return Exported(folder, counts, absent)
+
+
+def _require_possible(project: Project, formats: set[str], folder: Path) -> None:
+    for name in formats - set(FORMATS):
+        raise not_among("format", name, FORMATS)
+    require_empty(folder)  # an earlier export may hold a person's corrections
+    if formats - {"csv"} and project.settings.encoder == "embeddings":
+        raise OsalError(f"{project.folder} holds only embeddings, so only csv can be exported")
+    if formats & {"folders", "imagefolder"}:
+        source = Path(project.require_source()).resolve()
+        place = folder.resolve()
+        if place.is_relative_to(source) and not place.is_relative_to(project.folder.resolve()):
+            raise OsalError(f"{folder} lies among the project's own images; choose another --out")
+
+
+def _write_folders(indexer: Indexer, judge: Judge, rows: list[Row], folder: Path) -> None:
+    items = _items(indexer, rows)
+    paths = distinct(
+        f"{row['source']}/{folder_name(row['label'])}/{file_name(row['id'], item)}"
+        for row, item in zip(rows, items, strict=True)
+    )
+    _copy(items, paths, folder)
+    files = [judge.pool.ready[row["id"]] for row in rows]
+    by_digest = []
+    for row, item, path, file in zip(rows, items, paths, files, strict=True):
+        digest = file.digest if isinstance(item, str) else digest_of(str(folder / path))
+        by_digest.append(row | {"id": digest.hex()})
+    record = outputs.remember(indexer.project, judge.log, "copies", by_digest, [file.key for file in files])
+    folder.mkdir(exist_ok=True)
+    write_text(folder / NAME_FILE, record)
 
 
 def _write_imagefolder(indexer: Indexer, rows: list[Row], folder: Path) -> None:
+    if not rows:
+        return
+    items = _items(indexer, rows)
     # Numbered, since Hugging Face takes a word such as "test" in any path for the name of a split.
-    names = _copy(
-        indexer, rows, [f"{number}{PurePosixPath(row['id']).suffix}" for number, row in enumerate(rows)], folder
-    )
+    suffixes = [PurePosixPath(file_name(row["id"], item)).suffix for row, item in zip(rows, items, strict=True)]
+    names = [f"{number}{suffix}" for number, suffix in enumerate(suffixes)]
+    _copy(items, names, folder)
     lines = ({"file_name": name} | {key: row[key] for key in COLUMNS} for name, row in zip(names, rows, strict=True))
     write_text(folder / "metadata.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
 
 
-def _copy(indexer: Indexer, rows: list[Row], names: list[str], folder: Path) -> list[str]:
-    """Copies, never links, through which an edit would reach the originals. Returns the names that were written."""
-    written = []
-    for row, name in track(list(zip(rows, names, strict=True)), "Copying images"):
-        item: Item = indexer.samples.items[indexer.rows[row["id"]]]
-        written.append(name.replace("../", "") + ".png" * (not isinstance(item, str)))
-        (folder / written[-1]).parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(item, str):
-            shutil.copyfile(item, folder / written[-1])
-        else:
-            open_image(item).save(folder / written[-1])
-    return written
+def _write_absent(judge: Judge, path: Path) -> int:
+    """List the answers on images that are not in the pool, and return their number."""
+    answers = [each for each in judge.log.latest.values() if each.answer != "skip"]
+    absent = [each for each in answers if not judge.pool.shows(each.digest)]
+    if absent:
+        ids = distinct(each.id for each in absent)
+        rows = [{"id": name, "label": each.answer, "source": "person"} for name, each in zip(ids, absent, strict=True)]
+        outputs.remember(judge.pool.project, judge.log, "absent", rows, [each.digest for each in absent])
+        write_csv(path, ("id", "label"), rows)
+    return len(absent)
 
 
-def _folder_name(label: str) -> str:
-    """What a file system would refuse, hide or follow is written as in a URL."""
-    return re.sub(r'[%/\\:*?"<>|]|^\.|\.$', lambda found: quote(found[0], safe="").replace(".", "%2E"), label)
+def _items(indexer: Indexer, rows: list[Row]) -> list[Item]:
+    return [indexer.samples.items[indexer.rows[row["id"]]] for row in rows]
+
+
+def _copy(items: list[Item], paths: list[str], folder: Path) -> None:
+    for item, path in track(list(zip(items, paths, strict=True)), "Copying images"):
+        write_copy(item, folder / path)

@@ -11,13 +11,14 @@ from osal.errors import OsalError
 from osal.models.encoder import Frozen, find_encoder
 from osal.project.class_names import valid_classes
 from osal.project.folder import Project, whereabouts
-from osal.project.importing import import_answers
+from osal.project.imports.importing import import_answers
 from osal.project.indexing import Indexer
 from osal.project.status import Status, inventory
 from osal.registry import Need
 from osal.simulation.objects import named
 from osal.simulation.setup import Setup, check_names, resolve
 from osal.storage.database import CATALOGUE, DATABASE
+from osal.storage.migrations import FORMAT_1_SETTINGS
 from osal.storage.store import Store, require_vacant
 
 SETTINGS = {
@@ -38,18 +39,36 @@ def init(
 ) -> Status:
     """Start a project and embed its images. Labelling can begin once `created` is called.
 
-    `examples` is a folder for each class, and `labels` a file that `import_answers` reads. The same call again
-    finishes what an interrupted one left.
+    The same call again finishes what an interrupted one left.
+
+    Args:
+        project: A new folder.
+        data: A folder of images at any depth, or another source.
+        classes: The names of the wanted classes.
+        examples: A folder with a folder of examples for each class.
+        labels: A file that `import_answers` reads.
+        created: Called when the project exists, before its images are embedded.
+        **options: Settings, such as `encoder`, `strategy` and `seed`.
+
+    Returns:
+        The counts of images and answers, and the files that are unreadable.
+
+    Example:
+        >>> osal.init("album", "photos", ["church", "golf"]).images
+        5001
     """
-    folder, names = Path(project), valid_classes(comma_separated(classes))
+    folder = Path(project)
+    names = valid_classes(comma_separated(classes))
     if stray := [key for key in options if key.partition(".")[0] not in SETTINGS]:
         raise OsalError(f"a project has no setting {stray[0]!r}; choose from {', '.join(sorted(SETTINGS))}")
     settings = load_settings(None, named(options | {"data": data}), learner="selftrain")
     check_names(settings)
-    if not (is_again := (folder / DATABASE).exists()):
+    is_again = (folder / DATABASE).exists()
+    if not is_again:
         require_vacant(folder)
     samples = readers.read_all(settings.data)
-    encoder = find_encoder(name := settings.encoder or ("embeddings" if samples.embedded else "dinov2"))
+    name = settings.encoder or ("embeddings" if samples.embedded else "dinov2")
+    encoder = find_encoder(name)
     if not isinstance(encoder, Frozen):
         raise OsalError(f"a project needs a pretrained encoder, and {name} learns from pixels")
     size = settings.image_size or encoder.default_size(0 if samples.embedded else thumbnail_size(samples.items))
@@ -65,7 +84,7 @@ def init(
     with Store.open(folder) if is_again and _began_with(folder, facts) else Store.create(folder, facts):
         try:
             for given in filter(None, (examples, labels)):
-                import_answers(folder, given, device=settings.device)
+                _import_first(folder, given, settings.device)
         except (OsalError, OSError):  # so that the mended command can be given again
             for database in () if is_again else (DATABASE, CATALOGUE):
                 (folder / database).unlink(missing_ok=True)
@@ -74,14 +93,37 @@ def init(
     return embed(folder, device=settings.device)
 
 
+def _import_first(folder: Path, file: str | Path, device: str) -> None:
+    try:
+        import_answers(folder, file, device=device)
+    except OsalError as error:
+        if " --" not in str(error):
+            raise
+        raise OsalError(f"{error}. Those are options of `osal import`, so start the project without the file") from None
+
+
 def _began_with(folder: Path, facts: Mapping[str, Any]) -> bool:
     with Store.read(folder) as store:
         stored = store.facts()
+    if "settings" in stored and FORMAT_1_SETTINGS.items() <= stored["settings"].items():  # an earlier release began it
+        facts = {**facts, "settings": facts["settings"] | FORMAT_1_SETTINGS}
     return all(stored.get(name) == value for name, value in facts.items())
 
 
 def embed(project: str | Path, *, device: str = "auto") -> Status:
-    """Embed every image that the project has not taken in yet."""
+    """Embed every image that the project has not taken in yet.
+
+    Args:
+        project: The project's folder.
+        device: Where to compute.
+
+    Returns:
+        The counts of images and answers, and the files that are unreadable.
+
+    Example:
+        >>> osal.embed("album").waiting
+        0
+    """
     opened = Project(project, device)
     opened.require_source()
     Indexer(opened).finish()

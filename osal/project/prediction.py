@@ -7,19 +7,22 @@ import torch
 
 from osal.conventions import label_names
 from osal.data import readers
+from osal.data.samples import Samples
 from osal.errors import OsalError
 from osal.evaluation.scoring import Row
 from osal.models.embedder import BATCH
+from osal.project import outputs
 from osal.project.decisions import Decisions, Judge
 from osal.project.folder import Project
 from osal.project.indexing import Indexer, for_readable
 from osal.project.pool import ProjectPool
+from osal.project.prediction_file import require_place, write_predictions
 from osal.project.status import inventory
 from osal.simulation.objects import source_of
 from osal.simulation.prediction import COLUMNS, Predictions, of_run
 from osal.storage.store import Store
+from osal.utils.blocks import blocks
 from osal.utils.progress import track
-from osal.utils.tables import write_csv
 
 SURE = 0.9
 
@@ -33,12 +36,26 @@ def predict(
     precision: float | None = None,
     device: str = "auto",
 ) -> Predictions:
-    """Label a source's images, or the pool of a run or a project.
+    """Give each image a class, or "unknown".
 
-    A run keeps the share `accept` of the knowns. A project balances precision and recall, or aims for `precision`.
+    Args:
+        folder: A project, or a run's folder.
+        source: An image, or any data source. By default it is the pool.
+        out: A CSV file to write. If it exists, it must be an earlier prediction that nobody has edited.
+        accept: For a run, the share of the knowns to keep.
+        precision: For a project, the precision to aim for. By default it is balanced with recall.
+        device: Where to compute.
+
+    Returns:
+        The threshold, and a row for each image with its `id`, `label`, `confidence` and `score`. A project adds the
+        label's `source`, which is "person", "sure" or "doubtful".
+
+    Example:
+        >>> osal.predict("album", out="labels.csv").rows[0]["label"]
+        'church'
     """
-    if out and (Path(out).suffix.lower() != ".csv" or not Path(out).parent.is_dir()):
-        raise OsalError(f"cannot write {out}: expected a .csv file in a folder that exists")
+    if out:
+        require_place(Path(out), COLUMNS)
     with Store.read(Path(folder)) as store:
         is_run = store.facts()["kind"] == "run"
     if (precision if is_run else accept) is not None:
@@ -49,7 +66,7 @@ def predict(
     else:
         predictions = _of_project(Project(folder, device), source, precision)
     if out:
-        write_csv(Path(out), [*COLUMNS, *["source"] * (not is_run)], predictions.rows)
+        write_predictions(Path(out), COLUMNS if is_run else (*COLUMNS, "source"), predictions.rows)
     return predictions
 
 
@@ -60,16 +77,24 @@ def judge_whole(indexer: Indexer, precision: float | None) -> Judge:
 
 
 def pool_rows(judge: Judge) -> list[Row]:
-    """A row for each file. A person's answer stands, unless it is an "unknown" that a later class puts in doubt."""
-    pool, log = judge.pool, judge.log
-    by_position, rows = _model_rows(judge, judge.of_pool), []
-    for name, digest in pool.files.items():
-        row, answer = by_position[pool.positions[digest]] | {"id": name}, log.answer(digest)
-        if pool.positions[digest] in judge.outdated:
+    """A row for each file, of which the project keeps a record.
+
+    A person's answer stands, unless it is an "unknown" that a later class puts in doubt.
+    """
+    pool = judge.pool
+    log = judge.log
+    by_position = _model_rows(judge, judge.of_pool)
+    outdated = set(judge.outdated.tolist())
+    rows = []
+    for name, key in pool.files.items():
+        row = by_position[pool.positions[key]] | {"id": name}
+        answer = log.answer(key)
+        if answer == "skip" or pool.positions[key] in outdated:
             row["source"] = "doubtful"
-        elif answer in (*log.classes, "unknown"):
+        elif answer:
             row |= {"label": answer, "confidence": 1.0, "source": "person"}
         rows.append(row)
+    outputs.remember(pool.project, log, "pool", rows, list(pool.files.values()))
     return rows
 
 
@@ -80,18 +105,34 @@ def _of_project(project: Project, source: str | Path | None, precision: float | 
     basis = judge.threshold, len(judge.held_out[0]), aim
     if samples is None:
         return Predictions(pool_rows(judge), *basis, inventory(project, 0).unreadable)
-    embeddings, unreadable = dict[str, torch.Tensor](), dict[str, str]()
-    for start in track(range(0, len(samples), BATCH), f"Embedding {len(samples):,} images"):
-        embedded, problems = for_readable(samples[start : start + BATCH], project.preprocessor.inputs)
-        embeddings |= embedded
+    rows, unreadable = _other_rows(judge, samples)
+    return Predictions(rows, *basis, unreadable)
+
+
+def _other_rows(judge: Judge, samples: Samples) -> tuple[list[Row], dict[str, str]]:
+    """A row for each readable image of another source, and the problem with each other one."""
+    project = judge.pool.project
+    embedded: dict[str, tuple[torch.Tensor, bytes]] = {}
+    unreadable: dict[str, str] = {}
+    for block in track(blocks(len(samples), BATCH), f"Embedding {len(samples):,} images"):
+        found, problems = for_readable(
+            samples[block], lambda some: zip(project.preprocessor.inputs(some), some.digests, strict=True)
+        )
+        embedded |= found
         unreadable |= problems
-    if not embeddings:
+    if not embedded:
         raise OsalError("cannot read the image {}: {}".format(*unreadable.popitem()))
-    inputs = torch.stack(list(embeddings.values()))
+    inputs = torch.stack([embedding for embedding, _ in embedded.values()])
     if inputs.shape[1] != judge.pool.inputs.shape[1]:
         raise OsalError(f"the model takes embeddings of width {judge.pool.inputs.shape[1]}, not {inputs.shape[1]}")
-    rows = [row | {"id": name} for name, row in zip(embeddings, _model_rows(judge, judge(inputs)), strict=True)]
-    return Predictions(rows, *basis, unreadable)
+    keys = project.keys.of([digest for _, digest in embedded.values()])
+    rows = _model_rows(judge, judge(inputs))
+    for row, name, key in zip(rows, embedded, keys, strict=True):
+        row["id"] = name
+        if judge.log.answer(key) == "skip":
+            row["source"] = "doubtful"
+    outputs.remember(project, judge.log, "other", rows, keys)
+    return rows, unreadable
 
 
 def _model_rows(judge: Judge, decisions: Decisions) -> list[Row]:

@@ -19,8 +19,24 @@ OVERTAKEN = "another osal process has just asked about the same images; try agai
 def query(
     project: str | Path, out: str | Path, *, budget: int | None = None, audit: bool = False, device: str = "auto"
 ) -> Issued:
-    """Write the next batch, or an audit, as .csv or as Label Studio's .json. It is not proposed again."""
-    opened, path = Project(project, device), Path(out)
+    """Write the next batch for a spreadsheet or Label Studio. Its images are not proposed again.
+
+    Args:
+        project: The project's folder.
+        out: A new .csv file, or a .json file for Label Studio.
+        budget: The number of images. By default it is 100, or 200 for an audit.
+        audit: Whether to draw a random sample, on which `status` measures precision and recall.
+        device: Where to compute.
+
+    Returns:
+        The batch, with its `round` and its `questions`.
+
+    Example:
+        >>> len(osal.query("album", "batch.csv", budget=48).questions)
+        48
+    """
+    opened = Project(project, device)
+    path = Path(out)
     for_label_studio = path.suffix.lower() == ".json"
     if path.suffix.lower() not in (".csv", ".json") or not path.parent.is_dir():
         raise OsalError(f"cannot write {path}: expected a .csv or .json file in a folder that exists")

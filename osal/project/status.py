@@ -55,9 +55,23 @@ class Status:
 
 
 def status(project: str | Path, *, device: str = "auto") -> Status:
-    """Labels by class, knowns likely left, whether predictions still change, doubtful labels, and the last audit."""
+    """Say how far a project has come.
+
+    Args:
+        project: The project's folder.
+        device: Where to compute.
+
+    Returns:
+        The labels by class, the knowns likely left, whether predictions still change, the labels that look wrong,
+        and the last audit.
+
+    Example:
+        >>> osal.status("album").answers
+        {'church': 41, 'golf': 38, 'unknown': 171, 'skip': 0}
+    """
     opened = Project(project, device)
-    counted, log = inventory(opened, Indexer(opened).catch_up()), opened.log()
+    counted = inventory(opened, Indexer(opened).catch_up())
+    log = opened.log()
     if not counted.images:
         return counted
     pool = ProjectPool(opened, log)

@@ -92,14 +92,17 @@ class ProjectStore(Store):
         with self.transaction():
             self._database.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", vectors.items())
 
-    def outputs(self, kind: str | None = None) -> Iterator[StoredOutput]:
+    def outputs(self, *kinds: str) -> Iterator[StoredOutput]:
         """The newest first, one at a time."""
         rows = self._database.execute("SELECT name, note FROM outputs ORDER BY rowid DESC").fetchall()
         statement = "SELECT content, labels FROM outputs JOIN listings ON hash = listing WHERE name = ?"
         for name, text in rows:
             note = json.loads(text)
-            if kind in (None, note["kind"]):
+            if note["kind"] in kinds:
                 yield StoredOutput(name, note, *self._database.execute(statement, (name,)).fetchone())
+
+    def has_output(self, name: str) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM outputs WHERE name = ?", (name,)).fetchone())
 
     def add_output(self, output: StoredOutput) -> None:
         listing = hashlib.sha256(output.listing).digest()
