@@ -85,13 +85,13 @@ def test_a_side_tag_is_passed_over_unless_it_looks_like_a_class(project):
 
 def test_every_split_of_a_folder_gives_its_labels(project, tmp_path):
     rng = np.random.default_rng(9)
-    for split in ("train", "val"):
+    for split in ("train", "val", "test"):
         (tmp_path / "examples" / split / "ant").mkdir(parents=True)
         scene(0, rng).save(tmp_path / "examples" / split / "ant/1.png")
     (tmp_path / "examples/val/ant/broken.png").write_bytes(b"no image")
     with pytest.raises(OsalError, match=r"examples/val/ant/broken\.png: it is unreadable"):
         osal.import_answers(project, tmp_path / "examples")
-    assert osal.import_answers(project, tmp_path / "examples", ignore_rows="examples/val/ant/broken.png").new == 2
+    assert osal.import_answers(project, tmp_path / "examples", ignore_rows="examples/val/ant/broken.png").new == 3
 
 
 def test_a_bare_name_follows_a_moved_file(project):

@@ -256,3 +256,10 @@ def test_no_copy_takes_the_place_of_another_or_of_a_folder():
     pixels = np.zeros((1, 1))
     names = [file_name("a", pixels), file_name("a.png", "file"), file_name("C:\\.b", pixels), "A.PNG/c.png"]
     assert distinct(names) == ["a (2).png", "a (3).png", "C_/_b.png", "A.PNG/c.png"]
+
+
+def test_a_project_among_its_images_does_not_take_in_its_exports(tmp_path):
+    project = quick_project(write_scenes(tmp_path / "photos", 4) / "project", tmp_path / "photos")
+    osal.import_answers(project, write_answers(tmp_path / "first.csv", FIRST.items()))
+    osal.export(project, formats="folders")
+    assert osal.embed(project).images == 24

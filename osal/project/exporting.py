@@ -17,7 +17,7 @@ from osal.project.decisions import Judge
 from osal.project.folder import Project
 from osal.project.indexing import Indexer
 from osal.project.onnx_model import write_onnx
-from osal.project.outputs import NAME_FILE, SOURCES
+from osal.project.outputs import SOURCES
 from osal.project.prediction import judge_whole, pool_rows
 from osal.simulation.prediction import COLUMNS
 from osal.utils.files import numbered, require_empty, write_text
@@ -115,8 +115,7 @@ def _write_folders(indexer: Indexer, judge: Judge, rows: list[Row], folder: Path
         digest = file.digest if isinstance(item, str) else digest_of(str(folder / path))
         by_digest.append(row | {"id": digest.hex()})
     record = outputs.remember(indexer.project, judge.log, "copies", by_digest, [file.key for file in files])
-    folder.mkdir(exist_ok=True)
-    write_text(folder / NAME_FILE, record)
+    claim(folder, record)  # by which an import finds the record, wherever the folder has gone
 
 
 def _write_imagefolder(indexer: Indexer, rows: list[Row], folder: Path) -> None:

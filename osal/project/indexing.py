@@ -37,7 +37,7 @@ class Indexer:
     def __init__(self, project: Project) -> None:
         self.project = project
         source = project.source
-        self.samples = _scan(source, project.folder) if source else Samples.from_files(Path(), [], [])
+        self.samples = readers.read_all(source) if source else Samples.from_files(Path(), [], [])
         self.samples = self.samples.at_depth(project.settings.bit_depth)
         self.rows = {name: row for row, name in enumerate(self.samples.ids)}
         self._stamps = [_stamp(item) for item in self.samples.items]
@@ -210,14 +210,6 @@ def for_readable(samples: Samples, work: Callable[[Samples], Iterable[T]]) -> tu
             problems |= dict.fromkeys(samples.ids[is_bad], error.reason)
             samples = samples[~is_bad]
     return {}, problems
-
-
-def _scan(source: str, project: Path) -> Samples:
-    samples = readers.read_all(source)
-    if not project.resolve().is_relative_to(root := Path(source).resolve()):
-        return samples
-    own = project.resolve().relative_to(root).as_posix() + "/"  # exports, in a project that lies among its images
-    return samples[np.array([not name.startswith(own) for name in samples.ids])]
 
 
 def _stamp(item: Item) -> bytes:

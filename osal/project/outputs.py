@@ -18,7 +18,6 @@ from osal.storage.project_store import StoredOutput
 # The rows for the pool, for other images, or for answers on absent images; or exported copies, listed by digest.
 Kind = Literal["pool", "other", "absent", "copies"]
 SOURCES = ("person", "sure", "doubtful")
-NAME_FILE = ".osal-output"  # in an export's folders/, it holds the name of their record
 KEY_SIZE = 16
 LABELS = np.dtype([("label", "<u4"), ("source", "u1"), ("confidence", "<f4"), ("score", "<f4")])
 

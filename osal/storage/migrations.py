@@ -24,6 +24,8 @@ FORMAT_1 = (
 FORMAT_2 = (
     "ALTER TABLE answers ADD COLUMN event INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE answers ADD COLUMN role TEXT NOT NULL DEFAULT ''",
+)
+FORMAT_2_PROJECT = (
     """CREATE TABLE events (
         number INTEGER PRIMARY KEY, kind TEXT NOT NULL, time TEXT, author TEXT NOT NULL DEFAULT '',
         note TEXT NOT NULL DEFAULT '{}', undoes INTEGER
@@ -39,10 +41,10 @@ FORMAT_2 = (
 FORMAT_1_SETTINGS = {"separate_copies": False, "bit_depth": 16}
 
 
-def create_tables(database: sqlite3.Connection) -> None:
+def create_tables(database: sqlite3.Connection, *, for_project: bool = False) -> None:
     with database:
         database.execute("BEGIN")
-        for statement in (*FORMAT_1, *FORMAT_2):
+        for statement in (*FORMAT_1, *FORMAT_2, *(FORMAT_2_PROJECT if for_project else ())):
             database.execute(statement)
         database.execute(f"PRAGMA user_version = {FORMAT}")
 
@@ -86,6 +88,8 @@ def _to_format_2(database: sqlite3.Connection, folder: Path) -> None:
     if "settings" in facts:
         facts["settings"] |= FORMAT_1_SETTINGS
     if facts.get("kind") == "project":
+        for statement in FORMAT_2_PROJECT:
+            database.execute(statement)
         facts["renames"] = _placed_renames(database, facts.get("renames", []))
         _group_into_events(database)
         embedded = _keep_embeddings(database, folder / CATALOGUE)

@@ -59,7 +59,7 @@ class Store:
         with locked(folder):
             require_vacant(folder)
             with replacing(folder / DATABASE) as scratch, connected(scratch) as database:
-                create_tables(database)
+                create_tables(database, for_project=facts.get("kind") == "project")
                 cls(folder, database).note(**facts)
             with cls.read(folder) as store:
                 yield store

@@ -19,9 +19,9 @@ from osal.project.imports import returning
 from osal.project.imports.draft import Draft, Statement, Target
 from osal.project.imports.names import add_named
 from osal.project.indexing import picture_of
-from osal.project.outputs import NAME_FILE, SOURCES, Output, Said
+from osal.project.outputs import SOURCES, Output, Said
 from osal.utils.files import read_text
-from osal.utils.outputs import is_output_table
+from osal.utils.outputs import MARKER, is_output_table
 
 METADATA = "metadata.jsonl"
 EXPORT_FOLDERS = ("folders", "imagefolder")
@@ -77,10 +77,11 @@ def _with_source(entries: list[Entry], part: str) -> list[Entry]:
 
 
 def _add_examples(draft: Draft, path: Path) -> None:
-    dataset = readers.read_labelled(str(path))
+    dataset = readers.read_labelled(str(path), [*draft.log.classes, *draft.options.map])
     samples = dataset.train
     if not len(samples):
         raise OsalError(f"{path} has no labelled image: expected a folder for each class")
+    draft.passed_over.update({kind: len(names) for kind, names in dataset.passed_over.items()})
     names = label_names(dataset.classes)
     ids = [f"{path.resolve().name}/{name}" for name in samples.ids]
     entries = [Entry(name, name, names[label]) for name, label in zip(ids, samples.labels, strict=True)]
@@ -114,10 +115,10 @@ def _export_parts(draft: Draft, path: Path) -> list[Path]:
 def _record_of(draft: Draft, path: Path) -> tuple[Path, Output] | None:
     """The exported folders/ that the path lies in, with the project's record of it."""
     real = path.resolve()
-    root = next((folder for folder in (real, *real.parents) if (folder / NAME_FILE).is_file()), None)
+    root = next((folder for folder in (real, *real.parents) if (folder / MARKER).is_file()), None)
     if not root:
         return None
-    name = read_text(root / NAME_FILE).strip()
+    name = read_text(root / MARKER).strip()
     output = next((each for each in outputs.recall(draft.project, "copies") if each.name == name), None)
     return (root, output) if output else None
 
