@@ -24,6 +24,7 @@ def contents(folder):
 def test_from_a_folder_to_predictions_on_the_command_line(osal_command, tiny_timm, tmp_path):
     photos = write_scenes(tmp_path / "photos")
     (photos / "broken.jpg").write_bytes(b"not an image")
+    (photos / "clip.mov").write_bytes(b"a video")
     shutil.copy(photos / "day 0/ant-0.png", photos / "day 1/ant-copy.png")
     before = contents(photos)
     arguments = "--data", photos, "--classes", "ant, bee,cat", "--encoder", tiny_timm, "--image-size", 32
@@ -33,6 +34,7 @@ def test_from_a_folder_to_predictions_on_the_command_line(osal_command, tiny_tim
         True,
         True,
     )
+    assert "day 1 61" in output and "clip.mov" in output
     for name in ("first.csv", "second.csv"):
         assert osal_command("query", "pets", "--budget", 20, "--out", name)[0] == 0
         write_answers(tmp_path / name, [(row["id"], shown_in(row["id"])) for row in read_csv(tmp_path / name)])

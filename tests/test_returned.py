@@ -113,6 +113,14 @@ def test_a_prediction_without_its_telling_columns_is_refused(columns, message, p
     assert returned(project, rows, columns, checked=True).new == 45
 
 
+def test_nor_does_it_pass_under_names_that_have_gone_to_other_images(project, tmp_path):
+    rows = predicted(project, {})
+    for first, second in zip(rows[:30], rows[:29:-1], strict=True):
+        exchange_names(tmp_path / "photos" / first["id"], tmp_path / "photos" / second["id"])
+    with pytest.raises(OsalError, match="labels are the model's own"):
+        returned(project, rows, ["id", "label"], current_names=True, overwrite=True)
+
+
 def test_a_column_of_one_s_own_beside_the_model_s(project):
     rows = predicted(project, {})
     with pytest.raises(OsalError, match="labels are the model's own"):

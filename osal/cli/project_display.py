@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from osal.cli.display import console, say, show_unreadable, table_of
+from osal.cli.display import console, say, show_summary, show_unreadable, table_of
 from osal.project.answers import Issued
 from osal.project.audit import Audit, Interval
 from osal.project.exchange.label_studio import config_path
@@ -15,6 +15,7 @@ SHOWN_SUSPECTS = 10
 
 
 def show_inventory(status: Status) -> None:
+    show_summary(status.summary)
     parts = {"are copies": status.copies, "more are not embedded yet": status.waiting, "are out in a batch": status.out}
     say(f"{status.images:,} images are ready" + "".join(f"; {n:,} {text}" for text, n in parts.items() if n))
     if not status.source:

@@ -41,6 +41,11 @@ class Catalogue:
         with self._database() as database:
             return {row[0]: File._make(row) for row in database.execute("SELECT * FROM files ORDER BY id")}
 
+    def unreadable(self) -> dict[str, str]:
+        """The problem with each file that is there and has one."""
+        with self._database() as database:
+            return dict(database.execute("SELECT id, problem FROM files WHERE present AND problem != '' ORDER BY id"))
+
     def digests(self) -> set[bytes]:
         with self._database() as database:
             return {digest for (digest,) in database.execute("SELECT digest FROM vectors")}

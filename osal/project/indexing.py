@@ -15,6 +15,7 @@ from osal.data.digests import digest_of, stamp_of
 from osal.data.identity import picture_digest
 from osal.data.images import Item, Packed, open_file, open_image
 from osal.data.samples import Samples
+from osal.data.summary import Summary
 from osal.errors import Unreadable
 from osal.models.embedder import BATCH
 from osal.project.catalogue import File
@@ -37,7 +38,9 @@ class Indexer:
     def __init__(self, project: Project) -> None:
         self.project = project
         source = project.source
-        self.samples = readers.read_all(source) if source else Samples.from_files(Path(), [], [])
+        self.samples, self.summary = (
+            readers.survey(source) if source else (Samples.from_files(Path(), [], []), Summary())
+        )
         self.samples = self.samples.at_depth(project.settings.bit_depth)
         self.rows = {name: row for row, name in enumerate(self.samples.ids)}
         self._stamps = [_stamp(item) for item in self.samples.items]

@@ -126,5 +126,6 @@ def embed(project: str | Path, *, device: str = "auto") -> Status:
     """
     opened = Project(project, device)
     opened.require_source()
-    Indexer(opened).finish()
-    return inventory(opened, 0)
+    indexer = Indexer(opened)
+    indexer.finish()
+    return inventory(indexer, 0)

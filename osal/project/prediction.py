@@ -17,7 +17,6 @@ from osal.project.folder import Project
 from osal.project.indexing import Indexer, for_readable
 from osal.project.pool import ProjectPool
 from osal.project.prediction_file import require_place, write_predictions
-from osal.project.status import inventory
 from osal.simulation.objects import source_of
 from osal.simulation.prediction import COLUMNS, Predictions, of_run
 from osal.storage.store import Store
@@ -104,7 +103,7 @@ def _of_project(project: Project, source: str | Path | None, precision: float | 
     aim = f"for an expected precision of {judge.precision:.0%} and recall of {judge.recall:.0%} (audit to be sure)"
     basis = judge.threshold, len(judge.held_out[0]), aim
     if samples is None:
-        return Predictions(pool_rows(judge), *basis, inventory(project, 0).unreadable)
+        return Predictions(pool_rows(judge), *basis, project.catalogue.unreadable())
     rows, unreadable = _other_rows(judge, samples)
     return Predictions(rows, *basis, unreadable)
 

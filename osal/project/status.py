@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from osal.conventions import UNKNOWN, UNLABELLED, label_names
+from osal.data.summary import Summary
 from osal.project.audit import Audit, last_audit
 from osal.project.decisions import Judge
 from osal.project.folder import Project
@@ -41,7 +42,10 @@ class Outlook:
 
 @dataclass(frozen=True)
 class Status:
-    """`waiting` images are not embedded yet, and `out` ones are in a batch that has not come back."""
+    """`waiting` images are not embedded yet, and `out` ones are in a batch that has not come back.
+
+    `summary` has the source's folders with their counts, and the files that were passed over, such as videos.
+    """
 
     source: str | None
     images: int
@@ -50,6 +54,7 @@ class Status:
     unreadable: dict[str, str]
     answers: dict[str, int]
     out: int
+    summary: Summary
     outlook: Outlook | None = None
     audit: Audit | None = None
 
@@ -70,7 +75,8 @@ def status(project: str | Path, *, device: str = "auto") -> Status:
         {'church': 41, 'golf': 38, 'unknown': 171, 'skip': 0}
     """
     opened = Project(project, device)
-    counted = inventory(opened, Indexer(opened).catch_up())
+    indexer = Indexer(opened)
+    counted = inventory(indexer, indexer.catch_up())
     log = opened.log()
     if not counted.images:
         return counted
@@ -79,14 +85,14 @@ def status(project: str | Path, *, device: str = "auto") -> Status:
     return replace(counted, outlook=outlook, audit=last_audit(log))
 
 
-def inventory(project: Project, waiting: int) -> Status:
+def inventory(indexer: Indexer, waiting: int) -> Status:
     """The part of the status that needs no model."""
+    project = indexer.project
     log = project.log()
     keys = [file.key for file in project.ready().values()]
     copies = len(keys) - len(set(keys))
-    files = project.catalogue.files().values()
-    unreadable = {file.id: file.problem for file in files if file.present and file.problem}
-    return Status(project.source, len(keys), copies, waiting, unreadable, log.counts(), len(log.out()))
+    unreadable = project.catalogue.unreadable()
+    return Status(project.source, len(keys), copies, waiting, unreadable, log.counts(), len(log.out()), indexer.summary)
 
 
 def suspects(judge: Judge) -> list[Suspect]:

@@ -70,7 +70,7 @@ class Meanings:
         # A row that was imported before, for the image that had the name then, is no answer to the open question.
         if len(still_open) == 1 and self._imported[first, answer] <= set(still_open):
             return Target(first, still_open[0])
-        remedy = "a batch's column `round` says which is meant, and --current-names takes the file that is there now"
+        remedy = "keep a batch's column `round`, or give --current-names"
         raise OsalError(f"{first} has been the name of {len(meant)} different images ({remedy})")
 
     @cached_property

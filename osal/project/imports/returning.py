@@ -19,6 +19,10 @@ UNRECORDED = (
     " They may be from another project, a read-only one or an earlier release, or have lost the column `score`."
     f" Import only the changed rows' id and label, or edit a new prediction or export; {CHECKED}"
 )
+COPIED = (
+    "from an earlier prediction or export. If it is an edited copy of that, import the original with all its columns,"
+    f" or in its place in the export; {CHECKED}"
+)
 PROBES = 21  # rows that are enough to rule an output out
 COARSEST = 0.005  # a spreadsheet may have rounded a number, to no fewer than two decimals
 WHOLESALE = 0.8  # of the rows
@@ -135,15 +139,14 @@ def require_no_copy(draft: Draft) -> None:
         return
     for output in outputs.recall(draft.project, "pool", "other"):
         by_model = output.model_rows()
-        shared = by_model.keys() & unasked.keys()
-        if len(shared) < min(max(len(by_model.keys() - asked) // 2, FEWEST), ENOUGH):
-            continue
-        same = sum(_repeats(draft, unasked[key].entry, output, output.said(by_model[key])) for key in shared)
-        if same >= WHOLESALE * len(shared):
-            raise draft.refusal(
-                f"{same:,} of its labels are the model's own, from an earlier prediction or export. If it is an edited"
-                f" copy of that, import the original with all its columns, or in its place in the export; {CHECKED}"
-            )
+        enough = min(max(len(by_model.keys() - asked) // 2, FEWEST), ENOUGH)
+        by_picture = [(each.entry, output.said(by_model[key])) for key, each in unasked.items() if key in by_model]
+        # If the files were renumbered since, the same labels now stand beside other pictures.
+        by_name = [(each.entry, _said(output, each.entry)) for each in unasked.values()]
+        for pairs in (by_picture, by_name):
+            same = [_repeats(draft, entry, output, said) for entry, said in pairs if said and said.source != "person"]
+            if len(same) >= enough and sum(same) >= WHOLESALE * len(same):
+                raise draft.refusal(f"{sum(same):,} of its labels are the model's own, {COPIED}")
 
 
 def _correction(draft: Draft, name: str, output: Output, said: Said) -> Target:
