@@ -217,7 +217,7 @@ ACTS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(12))
 def test_no_answer_is_lost_moved_or_invented(seed, tmp_path):
     world = World(tmp_path, seed)
     world.check()

@@ -41,6 +41,12 @@ class Catalogue:
         with self._database() as database:
             return {row[0]: File._make(row) for row in database.execute("SELECT * FROM files ORDER BY id")}
 
+    def embedded(self) -> list[tuple[str, bytes]]:
+        """The id and the digest of each file that is there and embedded, in order."""
+        statement = "SELECT id, digest FROM files WHERE present AND digest IN (SELECT digest FROM vectors) ORDER BY id"
+        with self._database() as database:
+            return database.execute(statement).fetchall()
+
     def unreadable(self) -> dict[str, str]:
         """The problem with each file that is there and has one."""
         with self._database() as database:

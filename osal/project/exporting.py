@@ -137,7 +137,8 @@ def _write_absent(judge: Judge, path: Path) -> int:
     if absent:
         ids = distinct(each.id for each in absent)
         rows = [{"id": name, "label": each.answer, "source": "person"} for name, each in zip(ids, absent, strict=True)]
-        outputs.remember(judge.pool.project, judge.log, "absent", rows, [each.digest for each in absent])
+        record = outputs.remember(judge.pool.project, judge.log, "absent", rows, [each.digest for each in absent])
+        claim(path.parent, record)
         write_csv(path, ("id", "label"), rows)
     return len(absent)
 

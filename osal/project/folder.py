@@ -55,13 +55,9 @@ class Project:
 
     def ready(self) -> dict[str, Ready]:
         """By id, in order."""
-        embedded = self.catalogue.digests()
+        files = self.catalogue.embedded()
         aliases = self.keys.aliases()
-        return {
-            file.id: Ready(aliases.get(file.digest, file.digest), file.digest)
-            for file in self.catalogue.files().values()
-            if file.present and file.digest and file.digest in embedded
-        }
+        return {name: Ready(aliases.get(digest, digest), digest) for name, digest in files}
 
     def keep_embeddings(self) -> None:
         """Copy those of answered images into the store, as their files may go, and the catalogue may be deleted."""

@@ -53,14 +53,11 @@ class Indexer:
         """The rows not yet embedded, in random order but for changed and moved files, which come first."""
         self._embedded = self.project.catalogue.digests()
         self._files = self.project.catalogue.files()
-        order = generator(self.project.settings.seed, "intake").permutation(len(self.samples))
-        rows = [row for row in order if not self._is_done(row)]
-        rows.sort(key=lambda row: self.samples.ids[row] not in self._files)
-        return np.array(rows, np.int64)
+        return self._waiting()
 
     def steps(self, *, wait: bool = False) -> Iterator[int]:
         """Take in a batch at a time, and yield how many images are left. If another process is at it, leave it."""
-        if not len(self.waiting()):
+        if not len(self._waiting()):
             return
         lock = FileLock(self.project.folder / ".indexer.lock", timeout=-1 if wait else 0)
         with suppress(Timeout), lock if is_writable(self.project.folder) else nullcontext():
@@ -79,8 +76,8 @@ class Indexer:
         return len(self.waiting())
 
     def take_first(self, ids: Collection[str]) -> None:
-        rows = [self.rows[name] for name in ids if name in self.rows]
-        for _ in self._take_all(np.array(sorted(row for row in rows if not self._is_done(row)), np.int64)):
+        rows = sorted(self.rows[name] for name in ids if name in self.rows and not self._is_done(name))
+        for _ in self._take_all(np.array(rows, np.int64)):
             pass
 
     def take_examples(self, samples: Samples) -> tuple[dict[str, bytes], dict[str, str]]:
@@ -98,6 +95,14 @@ class Indexer:
     @property
     def _step(self) -> int:
         return 128 * BATCH if self.samples.embedded else BATCH
+
+    def _waiting(self) -> Array:
+        """As the catalogue stood when it was last read."""
+        ids = self.samples.ids.tolist()
+        is_done = np.array([self._is_done(name) for name in ids], bool)
+        order = generator(self.project.settings.seed, "intake").permutation(len(ids))
+        rows = sorted(order[~is_done[order]].tolist(), key=lambda row: ids[row] not in self._files)
+        return np.array(rows, np.int64)
 
     def _follow_changes(self) -> None:
         """Afterwards no name stands for an image that has left it, and every moved image is found again."""
@@ -136,7 +141,8 @@ class Indexer:
         ids = self.samples.ids[rows]
         before = {name: digest for name in ids if name in self._files and (digest := self._files[name].digest)}
         earlier = self._keys(before)
-        problems |= self._give_keys(digests, {self.samples.ids[row]: self.samples.items[row] for row in rows}, earlier)
+        if self.samples.items.dtype == object:
+            problems |= self._give_keys(digests, dict(zip(ids, self.samples.items[rows], strict=True)), earlier)
         digests = {name: digest for name, digest in digests.items() if name not in problems}
         present = self._keys({name: digests[name] for name in earlier if name in digests})
         former = [(name, key) for name, key in earlier.items() if present.get(name) != key]
@@ -178,15 +184,15 @@ class Indexer:
             self.project.keys.add(pictures, {digest: earlier.get(names[digest]) for digest in pictures})
         return {name: problems[digest] for name, digest in digests.items() if digest in problems}
 
-    def _is_done(self, row: int) -> bool:
-        file = self._files.get(self.samples.ids[row])
+    def _is_done(self, name: str) -> bool:
+        file = self._files.get(name)
         if not file:
             return False
         if file.digest:
             return file.digest in self._embedded
         # A file can become readable with its stamp unchanged, as when a decoder is installed.
         with suppress(Unreadable):
-            open_image(self.samples.items[row], 1)
+            open_image(self.samples.items[self.rows[name]], 1)
             return False
         return True
 

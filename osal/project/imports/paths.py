@@ -19,7 +19,7 @@ from osal.project.imports import returning
 from osal.project.imports.draft import Draft, Statement, Target
 from osal.project.imports.names import add_named
 from osal.project.indexing import picture_of
-from osal.project.outputs import SOURCES, Output, Said
+from osal.project.outputs import SOURCES, Kind, Output, Said
 from osal.utils.files import read_text
 from osal.utils.outputs import MARKER, is_output_table
 
@@ -36,7 +36,7 @@ def add_path(draft: Draft, path: Path, prefix: str = "") -> None:
         _add_file(draft, path, prefix)
     elif path.is_file():
         _add_examples(draft, path)
-    elif record := _record_of(draft, path):
+    elif record := _record_of(draft, path, "copies"):
         _add_copies(draft, path, *record)
     elif parts := _export_parts(draft, path):
         for part in parts:
@@ -58,8 +58,8 @@ def _add_file(draft: Draft, path: Path, prefix: str) -> None:
     if not any(entry.cells for entry in entries):
         add_named(draft, entries, are_tags=True)
         draft.is_from_tool = True
-    elif path.name == "absent.csv":
-        returning.add_absent(draft, entries)
+    elif path.name == "absent.csv" and (record := _record_of(draft, path, "absent")):  # it has no scores
+        returning.add_returned(draft, entries, [record[1]])
     else:
         returning.add_table(draft, entries)
 
@@ -112,14 +112,14 @@ def _export_parts(draft: Draft, path: Path) -> list[Path]:
     return []
 
 
-def _record_of(draft: Draft, path: Path) -> tuple[Path, Output] | None:
-    """The exported folders/ that the path lies in, with the project's record of it."""
+def _record_of(draft: Draft, path: Path, kind: Kind) -> tuple[Path, Output] | None:
+    """The nearest marked folder around the path, with the project's record that its marker names."""
     real = path.resolve()
     root = next((folder for folder in (real, *real.parents) if (folder / MARKER).is_file()), None)
     if not root:
         return None
     name = read_text(root / MARKER).strip()
-    output = next((each for each in outputs.recall(draft.project, "copies") if each.name == name), None)
+    output = next((each for each in outputs.recall(draft.project, kind) if each.name == name), None)
     return (root, output) if output else None
 
 

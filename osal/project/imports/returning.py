@@ -45,16 +45,6 @@ def add_table(draft: Draft, entries: Sequence[Entry]) -> None:
     add_named(draft, entries)
 
 
-def add_absent(draft: Draft, entries: Sequence[Entry]) -> None:
-    """An export's absent.csv has no scores, so any record with all of its ids may be its own."""
-    records = outputs.recall(draft.project, "absent")
-    found = [output for output in records if all(_said(output, entry) for entry in entries)]
-    if found:
-        add_returned(draft, entries, found)
-    else:
-        add_table(draft, entries)
-
-
 def recognise(draft: Draft, entries: Sequence[Entry]) -> list[Output]:
     """The outputs that these rows can be from, which their scores tell. Several may have the same scores."""
     scored = [entry for entry in entries if entry.cells.get("score", "").strip()]
