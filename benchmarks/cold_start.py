@@ -25,7 +25,7 @@ if __name__ == "__main__":
     common |= {"seed": first_seed[0], "eval": "validation", "seeds": 4} if first_seed else {}
     heading("Known", "Strategy", "Median labels", "Worst seed", "Last accuracy")
     for name, options in conditions.items():
-        records = Archive(osal.compare(out=Path(out, name), **common | options).folder).records()
+        records = Archive(osal.compare(out=Path(out, name), **common | options).folder).reported().values()
         for strategy in STRATEGIES:
             own, needed = [each for each in records if each.label == strategy], []
             for record in own:

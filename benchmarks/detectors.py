@@ -16,7 +16,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import osal
-from osal.simulation.classifier import Classifier
+from osal.simulation.finished import load_run
 
 
 def counterparts(model):
@@ -49,12 +49,13 @@ def theirs(make, train, test):
 def main(data, folder):
     training = {"encoder": "resnet18-cifar:width=16", "training.epochs": 1, "training.min_steps": 60}
     run = osal.train(data=data, known=6, pool_size=5000, out=folder / "run", **training).folder
-    classifier = Classifier.load(run)
+    finished = load_run(run, {})
+    classifier = finished.predictor
     train, test = (  # decoded beforehand, which osal's time is not spared
         DataLoader(TensorDataset(classifier.inputs(each), torch.tensor(each.labels)), 256)
-        for each in (classifier.known.samples(), classifier.split().test)
+        for each in (classifier.training.images()[1], finished.split().test)
     )
-    makers = counterparts(classifier.known.model)
+    makers = counterparts(classifier.training.model)
     seconds, ours = timed(osal.evaluate, run, detectors=list(makers))
     whole, _ = command("evaluate", run, "--detectors", ",".join(makers))
     heading("Detector", "osal: AUROC", "pytorch-ood: AUROC", "Seconds")

@@ -23,7 +23,7 @@ from timing import timed
 
 from osal import cli
 from osal.data import readers
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 
 MODEL = "--encoder", "resnet18.a1_in1k", "--image-size", 32
 ROUNDS = "--rounds", 3, "--budget", 20, *MODEL
@@ -55,7 +55,7 @@ def was_killed(folder, arguments, after=None):
 
 
 def answers(folder):
-    return {each.id: each.answer for each in Project(folder / "out").log().latest.values()}
+    return {each.id: each.answer for each in ProjectFolder(folder / "out").log().latest.values()}
 
 
 def measured(folder):
@@ -102,7 +102,7 @@ class Init(Run):
         return "init", "out", "--data", self.data, "--classes", ",".join(self.classes), *MODEL, *labels
 
     def end(self, folder):
-        return answers(folder), Project(folder / "out").catalogue.digests()
+        return answers(folder), ProjectFolder(folder / "out").catalogue.digests()
 
 
 class Import(Init):

@@ -17,8 +17,8 @@ from osal.config import layered
 from osal.data.split import make_split
 from osal.project.audit import draw_audit, estimates
 from osal.project.batches import next_batch
-from osal.project.decisions import Judge
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
+from osal.project.model import ProjectModel
 from osal.project.pool import ProjectPool
 from osal.project.status import suspects
 
@@ -41,7 +41,7 @@ def rates(labels, truth, wanted):
 def measure(split, folder, found):
     np.savez(folder / "pool.npz", train_embeddings=split.pool.items)
     osal.init(folder / "project", folder / "pool.npz", split.classes)
-    project, classes = Project(folder / "project"), range(len(split.classes))
+    project, classes = ProjectFolder(folder / "project"), range(len(split.classes))
     pool = ProjectPool(project, project.log())
     truth = split.pool.labels[np.array(pool.ids, int)]
     names = {digest: [*split.classes, "unknown"][label] for digest, label in zip(pool.digests, truth, strict=True)}
@@ -50,20 +50,20 @@ def measure(split, folder, found):
         log.record([(each.id, each.digest, names[each.digest]) for each in first], "simulation")
     play(project, pool, names)
 
-    judge = Judge(pool, project.log())
-    left, verdicts = judge.unanswered, judge.of_pool
+    model = ProjectModel(pool, project.log())
+    left, verdicts = model.unanswered, model.decisions
     found["balanced"].append(rates(verdicts.labels[left], truth[left], classes))
     ranked = left[np.argsort(-verdicts.scores[left])]
     right = np.cumsum(verdicts.nearest[ranked] == truth[ranked])
     found["best"].append((2 * right / (np.arange(1, len(left) + 1) + (truth[left] >= 0).sum())).max())
-    strict = np.where(verdicts.scores >= judge.cut(0.8)[0], verdicts.nearest, -1)
+    strict = np.where(verdicts.scores >= model.cut(0.8)[0], verdicts.nearest, -1)
     found["strict"].append(rates(strict[left], truth[left], classes))
     sure = left[(verdicts.confidence[left] >= 0.9) & (verdicts.labels[left] >= 0)]
     found["sure"] += (verdicts.labels[sure] == truth[sure]).tolist()
 
     for _ in range(AUDITS):
-        judge.log.batches.append(judge.log.batches[-1])  # a new batch number gives a new draw
-        *by_class, knowns = estimates(draw_audit(judge).strata, split.classes, names.get, str)
+        model.log.batches.append(model.log.batches[-1])  # a new batch number gives a new draw
+        *by_class, knowns = estimates(draw_audit(model).strata, split.classes, names.get, str)
         found["knowns"].append(knowns.low <= (truth[left] >= 0).sum() <= knowns.high)
         for label, name in enumerate(split.classes):
             true_rates = rates(verdicts.labels[left], truth[left], [label])
@@ -72,11 +72,11 @@ def measure(split, folder, found):
                     found[key].append((each.low <= rate <= each.high, each.high - each.low))
 
     rng, log = np.random.default_rng(0), project.log()
-    spoilt = [pool.digests[row] for row in rng.choice(np.flatnonzero(judge.labels >= -1), SPOILT, replace=False)]
+    spoilt = [pool.digests[row] for row in rng.choice(np.flatnonzero(model.labels >= -1), SPOILT, replace=False)]
     for digest in spoilt:
         wrong = rng.choice([name for name in split.classes if name != names[digest]])
         log.latest[digest] = replace(log.latest[digest], answer=wrong)
-    flagged = {pool.files[each.id] for each in suspects(Judge(pool, log))}
+    flagged = {pool.files[each.id] for each in suspects(ProjectModel(pool, log))}
     found["flags"].append((len(flagged & set(spoilt)), len(flagged - set(spoilt))))
 
 

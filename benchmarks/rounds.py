@@ -13,7 +13,8 @@ import numpy as np
 from tables import heading, percent, row
 from timing import command, made_up_pool, rounds_of
 
-from osal import neighbors, registry
+from osal import registry
+from osal.utils import neighbors
 
 PROTOCOL = {"known": 20, "initial": 5, "budget": 500, "seed": 7}
 

@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ModelWrapValidatorHandler,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -21,8 +22,12 @@ from pydantic import (
     model_validator,
 )
 
-from osal.errors import OsalError, not_among
+from osal.errors import OsalError, brief, not_among
 from osal.utils.files import read_yaml
+
+BATCH_SETTINGS = {"spot_checks", "defer_duplicates"}
+FILE_AND_CLASS = re.compile(r"(?P<file>.+\.py)(:(?P<class>\w+))?")
+KEPT_CLASS = re.compile(r"\w+@(?P<key>[0-9a-f]{32})")  # never a path: only a pickle that osal wrote is loaded
 
 
 def comma_separated(value: Any) -> Any:
@@ -52,7 +57,7 @@ class Options(BaseModel):
             name = prefix + ".".join(map(str, problem["loc"]))
             if problem["type"] == "extra_forbidden":
                 raise not_among("setting", name, cls._setting_names(prefix)) from None
-            raise OsalError(f"{name} = {problem['input']!r}: {problem['msg'].lower()}") from None
+            raise OsalError(f"{name} = {brief(problem['input'])}: {problem['msg'].lower()}") from None
 
     @classmethod
     def _setting_names(cls, prefix: str) -> list[str]:
@@ -64,27 +69,71 @@ class Options(BaseModel):
 
 
 class Choice(BaseModel):
-    """A method's name and options, as a mapping or as `name:key=value:key=value`."""
+    """A method's name and options: a mapping, `name:key=value:key=value`, a class or an instance.
+
+    The name may also be `file.py`, `file.py:Class`, or `Class@KEY` for a class that is kept in the cache.
+    """
 
     model_config = ConfigDict(extra="allow", frozen=True)
 
     name: str
+    _given: type | Options | None = None
 
-    @model_validator(mode="before")
     @classmethod
-    def _from_text(cls, value: Any) -> Any:
-        if not isinstance(value, str | Path):
-            return value
-        name, *options = re.split(r":(?=[\w.]+=)", str(value).strip())
-        return {"name": name, **dict(option.split("=", 1) for option in options)}
+    def parse(cls, value: object, what: str) -> Self:
+        try:
+            return cls.model_validate(value)
+        except ValidationError:
+            raise OsalError(f"{what} = {brief(value)}: expected a name, a class or an instance") from None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_any(cls, value: Any, from_mapping: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(value, str | Path):
+            name, *options = re.split(r":(?=[\w.]+=)", str(value).strip())
+            return from_mapping({"name": name, **dict(option.split("=", 1) for option in options)})
+        if isinstance(value, type):
+            choice = from_mapping({"name": value.__name__})
+        elif isinstance(value, Options):
+            choice = from_mapping({**value.model_dump(exclude_unset=True), "name": type(value).__name__})
+        else:
+            return from_mapping(value)
+        choice._given = value
+        return choice
 
     @property
     def options(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
 
+    @property
+    def given(self) -> type | Options | None:
+        """The class or the instance, if one was given in place of a name."""
+        return self._given
+
+    @property
+    def file(self) -> Path | None:
+        found = FILE_AND_CLASS.fullmatch(self.name)
+        return Path(found["file"]) if found else None
+
+    @property
+    def class_name(self) -> str | None:
+        found = FILE_AND_CLASS.fullmatch(self.name)
+        return found["class"] if found else None
+
+    @property
+    def key(self) -> str | None:
+        found = KEPT_CLASS.fullmatch(self.name)
+        return found["key"] if found else None
+
+    @property
+    def stem(self) -> str:
+        """A short name, for a folder."""
+        return self.class_name or Path(self.name.partition("@")[0] if self.key else self.name).stem
+
     def __str__(self) -> str:
-        """As a user would write it, but for a file's folder."""
-        return ":".join([Path(self.name).name, *(f"{key}={value}" for key, value in self.options.items())])
+        """As a user would write it, but for a file's folder and a kept class's key."""
+        name = self.name.partition("@")[0] if self.key else Path(self.name).name
+        return ":".join([name, *(f"{key}={value}" for key, value in self.options.items())])
 
 
 class Training(Options):
@@ -95,6 +144,7 @@ class Training(Options):
     batch_size: Annotated[int, Field(ge=4)] = 64
     optimizer: Literal["adamw", "sgd"] = "adamw"
     lr: PositiveFloat = 3e-3
+    encoder_rate: NonNegativeFloat = 1.0
     weight_decay: NonNegativeFloat = 0.05
     schedule: Literal["cosine", "constant", "halving", "steps"] = "cosine"
     halve_every: Annotated[float, Field(gt=0, le=1)] = 0.3
@@ -106,10 +156,41 @@ class Training(Options):
         return Training(**defaults.model_dump() | self.model_dump(exclude_unset=True))
 
 
-class Settings(Options):
-    """Everything that decides a run; docs/settings.md explains each field."""
+class ModelSettings(Options):
+    """What decides a model; docs/settings.md explains each field."""
+
+    encoder: Location | None = None
+    finetune: bool = False
+    aux_encoder: Location | None = None
+    image_size: Side | None = None
+    aux_image_size: Side | None = None
+    source_size: NonNegativeInt | None = None
+    bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
+    neck: NonNegativeInt | None = None
+    learner: Choice = Choice(name="plain")
+    training: Training = Training()
+
+    detector: Choice = Choice(name="auto")
+    threshold: Literal["accept", "f1", "auto"] = "accept"
+    accept: Annotated[float, Field(gt=0, le=1)] = 0.95
+    precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    holdout: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+
+    seed: NonNegativeInt = 0
+    device: str = "auto"
+
+
+class QuerySettings(ModelSettings):
+    """What decides a model and its batches."""
 
     strategy: Choice = Choice(name="scout")
+    spot_checks: Share = 0.0
+    defer_duplicates: bool = False
+
+
+class Settings(QuerySettings):
+    """Everything that decides a run."""
+
     budget: PositiveInt = 100
     rounds: NonNegativeInt = 5
     initial: NonNegativeInt | Literal["all"] = 5
@@ -122,25 +203,15 @@ class Settings(Options):
     pool_size: PositiveInt | None = None
     separate_copies: bool = True
 
-    encoder: Location | None = None
-    aux_encoder: Location | None = None
-    image_size: Side | None = None
-    aux_image_size: Side | None = None
-    source_size: NonNegativeInt | None = None
-    bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
-    neck: NonNegativeInt | None = None
-    learner: Choice = Choice(name="plain")
-    training: Training = Training()
-
-    detector: Choice = Choice(name="auto")
-    accept: Annotated[float, Field(gt=0, le=1)] = 0.95
-    holdout: Annotated[float, Field(ge=0, le=0.5)] = 0.1
     benchmark: Location | None = None
     eval: Literal["test", "validation"] = "test"
-
-    seed: NonNegativeInt = 0
-    device: str = "auto"
     threads: PositiveInt | None = None
+
+    @property
+    def strategy_label(self) -> str:
+        """The strategy as `--strategies` gives it, with the settings that change its batches."""
+        changed = self.model_dump(include=BATCH_SETTINGS, exclude_defaults=True)
+        return ":".join([str(self.strategy), *(f"{name}={str(value).lower()}" for name, value in changed.items())])
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(exclude_none=True), sort_keys=False, allow_unicode=True)
@@ -192,8 +263,8 @@ def _assign(values: dict[str, Any], key: str, value: Any) -> None:
         return
     if option:
         value = {option: value}
-    elif isinstance(default, Choice) and isinstance(value, str | Path):
-        value = Choice.model_validate(value).model_dump()
+    elif isinstance(default, Choice) and not isinstance(value, Mapping):
+        value = Choice.parse(value, key).model_dump()
     if not isinstance(value, Mapping):
         raise OsalError(f"{key} = {value!r}: expected a mapping of settings")
     earlier = values.get(group, default.model_dump(exclude_unset=True))

@@ -11,6 +11,14 @@ class OsalError(Exception):
     """Input that osal cannot work with. The message is one line that names the cause."""
 
 
+class Unmet(OsalError):
+    """A method declares a need that the model does not meet."""
+
+
+class InvalidData(OsalError, ValueError, TypeError):
+    """Images or labels that a classifier cannot take. It is also what scikit-learn expects an estimator to raise."""
+
+
 class Unreadable(OsalError):
     """One file that is no usable image."""
 
@@ -53,6 +61,12 @@ def describe(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     frame = ([each for each in frames if "-packages" not in each.filename] or frames)[-1]
     return f"{type(error).__name__}: {first_line(error)} ({Path(frame.filename).name}, line {frame.lineno})"
+
+
+def brief(value: object) -> str:
+    """A value, cut to fit in a message."""
+    text = " ".join(repr(value).split())
+    return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 def first_line(error: BaseException) -> str:

@@ -2,17 +2,18 @@
 
 import importlib
 import inspect
-import runpy
+import json
 from collections.abc import Set
 from enum import Enum
 from importlib import metadata
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from osal import plugins
 from osal.config import Choice, Options
-from osal.errors import OsalError, first_line, not_among
+from osal.errors import OsalError, Unmet, first_line, naming, not_among
 
 Kind = Literal["strategy", "learner", "detector", "encoder", "reader"]
+USERS_KINDS: tuple[Kind, ...] = ("strategy", "learner", "detector")  # the kinds that users can add to
 
 PACKAGES: dict[Kind, str] = {
     "strategy": "osal.strategies",
@@ -118,6 +119,7 @@ class Need(Enum):
 class Method(Options):
     """A named method. Its fields are its options; its docstring gives the formula, the paper and our departures."""
 
+    kind: ClassVar[Kind | None] = None
     needs: ClassVar[Set[Need]] = frozenset()
 
     @classmethod
@@ -132,38 +134,91 @@ class Method(Options):
         missing = self.requirements() - provided
         for need in reversed(Need):
             if need in missing:
-                raise OsalError(f"{name} needs {need.value}")
+                raise Unmet(f"{name} needs {need.value}")
 
 
 def names(kind: Kind) -> list[str]:
-    installed = metadata.entry_points(group=PACKAGES[kind]).names if kind == "strategy" else set()
+    """The built-in methods of a kind, and then those that other packages register as entry points."""
+    installed = metadata.entry_points(group=PACKAGES[kind]).names if kind in USERS_KINDS else set()
     return [*METHODS[kind], *sorted(installed - METHODS[kind].keys())]
 
 
 def lookup(kind: Kind, name: str) -> Any:
-    """The class registered as `name`. A strategy may also be a Python file, or another package's entry point."""
-    if kind == "strategy" and name.endswith(".py"):
-        return _strategy_in(Path(name))
-    if name not in METHODS[kind]:
-        if name not in names(kind):
-            raise not_among(kind, name, names(kind))
-        return metadata.entry_points(group=PACKAGES[kind])[name].load()
-    module, _, attribute = METHODS[kind][name].rpartition(".")
-    return getattr(importlib.import_module(f"{PACKAGES[kind]}.{module}"), attribute)
+    """The class that a name stands for: a built-in one, an entry point, `file.py:Class`, or one given in Python."""
+    if name in METHODS[kind]:
+        module, _, attribute = METHODS[kind][name].rpartition(".")
+        return getattr(importlib.import_module(f"{PACKAGES[kind]}.{module}"), attribute)
+    choice = Choice(name=name)
+    if kind in USERS_KINDS and choice.file:
+        return _only(kind, choice, methods_in(choice, kind))
+    if kind in USERS_KINDS and choice.key:
+        return _require_kind(kind, plugins.kept(choice.key, f"the {kind} {choice}"))
+    if name not in names(kind):
+        raise not_among(kind, name, names(kind))
+    with naming(f"the {kind} {name}", Exception):
+        return _require_kind(kind, metadata.entry_points(group=PACKAGES[kind])[name].load())
 
 
-def create(kind: Kind, choice: Choice | str) -> Any:
-    choice = Choice.model_validate(choice)
-    return lookup(kind, choice.name).parse(choice.options, prefix=f"{kind}.")
+def create(kind: Kind, method: object) -> Any:
+    """A method with its options, from a name, a `Choice`, a class or an instance."""
+    choice = Choice.parse(method, kind)
+    if isinstance(choice.given, Method):
+        _require_kind(kind, type(choice.given))
+        return choice.given
+    cls = _require_kind(kind, choice.given) if choice.given else lookup(kind, choice.name)
+    return cls.parse(choice.options, prefix=f"{kind}.")
 
 
-def _strategy_in(path: Path) -> type[Method]:
+def storable(kind: Kind, method: object) -> Choice:
+    """A choice of plain text that means the same method in another process and another working directory."""
+    choice = Choice.parse(method, kind)
+    if choice.file:
+        name = str(choice.file.absolute()) + (f":{choice.class_name}" if choice.class_name else "")
+        return Choice(name=name, **choice.options)
+    if not choice.given:
+        return choice
+    cls = type(create(kind, choice))
+    built_in = {f"{PACKAGES[kind]}.{place}": name for name, place in METHODS[kind].items()}
+    name = built_in.get(f"{cls.__module__}.{cls.__qualname__}") or f"{cls.__name__}@{plugins.keep(cls)}"
+    with naming(f"the options of {cls.__name__} cannot be stored", TypeError):
+        return Choice(name=name, **json.loads(json.dumps(choice.options)))
+
+
+def methods_in(choice: Choice, what: str) -> list[type[Method]]:
+    """The methods that a file defines, or the one that the choice names in it."""
+    assert choice.file
     try:
-        defined = runpy.run_path(str(path), run_name="user_strategy").values()
+        classes = plugins.classes_in(choice.file)
     except Exception as error:  # whatever the file raises
-        raise OsalError(f"cannot load the strategy {path}: {first_line(error)}") from None
-    own = [item for item in defined if inspect.isclass(item) and item.__module__ == "user_strategy"]
-    found = [item for item in own if issubclass(item, Method) and not inspect.isabstract(item)]
-    if len(found) != 1:
-        raise OsalError(f"{path} must define exactly one Strategy with a select method, not {len(found)}")
+        raise OsalError(f"cannot load the {what} {choice.file}: {first_line(error)}") from None
+    if not choice.class_name:
+        return [cls for cls in classes if issubclass(cls, Method) and not inspect.isabstract(cls)]
+    by_name = {cls.__name__: cls for cls in classes}
+    if choice.class_name not in by_name:
+        raise not_among(f"class in {choice.file}", choice.class_name, by_name)
+    return [by_name[choice.class_name]]
+
+
+def _only(kind: Kind, choice: Choice, classes: list[type[Method]]) -> type[Method]:
+    if choice.class_name:
+        return _require_kind(kind, classes[0])
+    found = [cls for cls in classes if cls.kind == kind]
+    if not found:
+        raise OsalError(f"{choice.file} defines no {kind}: expected a complete subclass of {_base(kind)}")
+    if len(found) > 1:
+        example = f"{choice.file}:{found[-1].__name__}"
+        raise OsalError(f"{choice.file} defines {len(found)} subclasses of {_base(kind)}; name one, as in {example}")
     return found[0]
+
+
+def _require_kind(kind: Kind, cls: object) -> type[Method]:
+    name = getattr(cls, "__name__", repr(cls))
+    if not (isinstance(cls, type) and issubclass(cls, Method) and cls.kind == kind):
+        raise OsalError(f"{name} is no {kind}: expected a subclass of {_base(kind)}")
+    if inspect.isabstract(cls):
+        raise OsalError(f"the {kind} {name} lacks the method {min(cls.__abstractmethods__)}")
+    return cls
+
+
+def _base(kind: Kind) -> str:
+    return f"{PACKAGES[kind]}.{kind.capitalize()}"

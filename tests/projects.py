@@ -11,7 +11,7 @@ from helpers import read_csv
 from PIL import ExifTags, Image
 
 import osal
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 
 WANTED = CLASSES[:3]
 
@@ -79,7 +79,7 @@ def write_rows(path, rows, columns=None):
 def by_name(project):
     """The answer for each file that is there now."""
     osal.embed(project)
-    opened = Project(project)
+    opened = ProjectFolder(project)
     log = opened.log()
     return {name: log.answer(file.key) for name, file in opened.ready().items() if file.key in log.latest}
 
@@ -93,7 +93,7 @@ def write_answers(path, answers):
 
 def play(project, answer, **options):
     """Query a batch and answer all of it. Returns its rows."""
-    path = project.parent / f"batch-{len(Project(project).log().batches)}.csv"
+    path = project.parent / f"batch-{len(ProjectFolder(project).log().batches)}.csv"
     osal.query(project, path, **options)
     rows = read_csv(path)
     osal.import_answers(project, write_answers(path, [(row["id"], answer(row["id"]), row["round"]) for row in rows]))
@@ -101,4 +101,4 @@ def play(project, answer, **options):
 
 
 def stored(project):
-    return {each.id: each.answer for each in Project(project).log().latest.values()}
+    return {each.id: each.answer for each in ProjectFolder(project).log().latest.values()}

@@ -1,23 +1,30 @@
 import numpy as np
 import pytest
-from helpers import make_task, problem, reveal
+from helpers import problem, reveal
 from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
 
+from osal.config import ModelSettings
 from osal.conventions import generator
-from osal.evaluation.calibration import Calibration, calibration_error, fit_temperature
-from osal.simulation import holdout
+from osal.core.calibration import SLOPE_PENALTY, Calibration, fit_logistic
+from osal.core.fitting import Fit
+from osal.core.pool import Pool
+from osal.core.recipe import recipe_for
+from osal.data.memory import as_samples
+from osal.evaluation.reliability import calibration_error, fit_temperature, top_probability
+from osal.learners.plain import Plain
 
 
 @pytest.mark.parametrize("count", [19, 39, 299])
 def test_threshold_keeps_the_promised_share_of_new_knowns(count):
     rng = np.random.default_rng(0)
-    kept = [1 - Calibration(rng.random(count).tolist(), 1).threshold(0.95) for _ in range(2000)]
+    kept = [1 - Calibration(rng.random(count).tolist(), 1).threshold_keeping(0.95).value for _ in range(2000)]
     assert np.mean(kept) == pytest.approx(0.95, abs=0.003)
 
 
 def test_threshold_with_few_or_no_scores():
-    assert Calibration([3.0, 1.0, 2.0], 1).threshold(0.95) == 1
-    assert Calibration([], 1).threshold(0.95) is None
+    assert Calibration([3.0, 1.0, 2.0], 1).threshold_keeping(0.95).value == 1
+    assert Calibration([], 1).threshold_keeping(0.95).value is None
 
 
 def test_temperature_undoes_a_known_scaling():
@@ -29,7 +36,7 @@ def test_temperature_undoes_a_known_scaling():
 
 def test_a_few_right_answers_do_not_make_the_model_certain():
     logits, labels = np.eye(2)[[0, 1] * 4], np.array([0, 1] * 4)
-    assert Calibration([], fit_temperature(logits, labels)).confidence(logits) == pytest.approx(0.95, abs=1e-3)
+    assert top_probability(logits, fit_temperature(logits, labels)) == pytest.approx(0.95, abs=1e-3)
 
 
 def test_calibration_error_by_hand():
@@ -37,27 +44,44 @@ def test_calibration_error_by_hand():
     assert calibration_error(confidence, is_right) == pytest.approx(0.5 * 0 + 0.5 * 0.4)
 
 
-def test_twins_are_never_trained_on_what_they_are_asked():
+def test_platt_s_line_is_scikit_learn_s_logistic_regression():
+    rng = generator(0)
+    values = 5 + rng.normal(size=300)
+    targets = rng.random(300) < softmax(np.c_[2 * values - 11, np.zeros(300)], axis=1)[:, 0]
+    weights = rng.random(300)
+    reference = LogisticRegression(C=1 / (2 * SLOPE_PENALTY), tol=1e-10).fit(values[:, None], targets, weights)
+    assert fit_logistic(values, targets, weights) == pytest.approx((*reference.coef_[0], *reference.intercept_), 1e-3)
+
+
+def fit_on(inputs, labels, querying=True, **settings):
+    samples = as_samples(inputs)
+    _, recipe = recipe_for(samples, ModelSettings, settings)
+    return Fit(recipe, Pool.of(samples, recipe), ["a", "b", "c"], labels, querying=querying)
+
+
+def test_no_model_is_calibrated_on_what_it_was_trained_on():
     inputs, truth = problem()
-    labels = reveal(truth, known=7)
+    labels = reveal(truth, known=7, unknown=6)
     labels[np.flatnonzero(labels == 2)[1:]] = -2
+    tasks = []
 
-    class Spy:
-        def fit(self, task):
-            return task
+    class Spy(Plain):
+        def train(self, model, task):
+            tasks.append(task)
+            super().train(model, task)
 
-    task = make_task(inputs, labels)
-    trials = list(holdout.cross_validation(Spy(), task, task.known))
-    for twin_task, rows in trials:
-        assert sorted([*twin_task.known, *rows]) == task.known.tolist()
-        assert not np.isin(rows, twin_task.unlabelled).any()
-    assert sorted(np.concatenate([rows for _, rows in trials])) == np.flatnonzero(np.isin(labels, [0, 1])).tolist()
+    held_out = fit_on(inputs, labels, learner=Spy).held_out
+    answered = np.flatnonzero(labels >= -1)
+    folds = [np.setdiff1d(answered, task.answered) for task in tasks]
+    assert np.concatenate(folds).tolist() == held_out.positions.tolist()
+    assert not any(np.isin(fold, task.unlabelled).any() for fold, task in zip(folds, tasks, strict=True))
+    assert sorted(held_out.positions) == np.flatnonzero(np.isin(labels, [-1, 0, 1])).tolist()
 
 
 def test_labels_are_held_out_only_where_they_are_plenty_and_free():
     labels = np.arange(4000) % 2
     counts = [
-        len(holdout.held_out(make_task(np.zeros((size, 2)), labels[:size], querying=querying), 0.1, generator(0)))
+        size - len(fit_on(np.zeros((size, 2)), labels[:size], querying).training_positions)
         for size, querying in ((4000, False), (4000, True), (2000, False))
     ]
     assert counts == [400, 0, 0]

@@ -14,17 +14,17 @@ from helpers import read_csv
 import osal
 from osal import OsalError
 from osal.config import layered
+from osal.core.fitting import Fit
 from osal.data.split import make_split
 from osal.models.pretrained import Embedder
 from osal.simulation import plots
 from osal.simulation.compare import cluster, workers
 from osal.simulation.compare.comparing import CellObserver
-from osal.simulation.plan import Plan
+from osal.simulation.plan import Plan, resolve
 from osal.simulation.report import page
 from osal.simulation.report.archive import Archive
 from osal.simulation.report.ranking import Baseline, Ranking
 from osal.simulation.report.reporting import PAGE
-from osal.simulation.setup import resolve
 
 MINE = """
 import os, pathlib, time
@@ -96,7 +96,7 @@ def test_the_files_and_the_shared_start(finished):
     [(5, [5, 6, 5, 6, 5], "neat wins"), (5, [5, -4, 5, -4, 5], "No clear winner"), (4, [5] * 4, "No winner is named")],
 )
 def test_a_winner_takes_enough_seeds_and_a_significant_gap(seeds, gaps, verdict, finished):
-    records = [each for each in Archive(finished.folder).records() if each.label in ("neat", "random")]
+    records = [each for each in Archive(finished.folder).reported().values() if each.label in ("neat", "random")]
     records = [each for each in records if each.label == "random" or each.settings.seed < seeds]
     for record in records:
         for row in record.rounds:
@@ -123,6 +123,53 @@ def test_only_what_is_missing_or_stale_runs_again(options, tmp_path, undrawn):
     assert counts(strategies="random", initial=4) == (2, 2)
     np.savez(data, **{name: array[::-1] for name, array in np.load(data).items()})
     assert counts(strategies="random", data=data) == (2, 2)
+
+
+def test_earlier_strategies_stay_in_the_report_or_are_named(options, tmp_path, undrawn):
+    mine = tmp_path / "mine.py"
+
+    def compare(strategies, **changes):
+        report = osal.compare(out=tmp_path / "out", strategies=strategies, jobs=1, **options | changes)
+        return set(report.tables["ranking"]["strategy"]), report.left_out
+
+    compare(f"random,{mine}")
+    assert compare("margin", reference="mine.py") == ({"random", "mine.py", "margin"}, {})
+    assert len(osal.report(tmp_path / "out", out=tmp_path / "report").rounds) == 3 * 2 * 3
+    shown, left_out = compare("entropy,margin", initial=4)
+    assert (shown, left_out.keys()) == ({"entropy", "margin"}, {"random", "mine.py"})
+    assert "they differ in initial" in left_out["random"]
+    assert "they differ in initial" in (tmp_path / "out" / PAGE).read_text(encoding="utf-8")
+    assert "each of these seeds" in compare("margin", seeds=3)[1]["random"]
+    mine.write_text(MINE.replace("skip: int = 0", "skip: int = 1"))
+    shown, left_out = compare("margin")
+    assert (shown, left_out["mine.py"]) == ({"random", "margin"}, "its code has changed since it was run")
+
+
+def test_more_rounds_redo_none(options, tmp_path, undrawn, monkeypatch):
+    grid = options | {"strategies": "mqnet:steps=10,eaoa", "seeds": 1, "jobs": 1}
+    osal.compare(out=tmp_path / "extended", **grid)
+    whole = osal.compare(out=tmp_path / "whole", **grid | {"rounds": 3})
+    trained, train = [], Fit._train
+    monkeypatch.setattr(Fit, "_train", lambda self, task: trained.append(self.round) or train(self, task))
+    extended = osal.compare(out=tmp_path / "extended", **grid | {"rounds": 3})
+    assert (untimed(extended.rounds), trained) == (untimed(whole.rounds), [3, 3])
+    for checkpoint in (tmp_path / "whole/cells").glob("*.zip"):
+        checkpoint.write_bytes(checkpoint.read_bytes()[:-99])
+    longer = [osal.compare(out=tmp_path / name, **grid | {"rounds": 4}) for name in ("whole", "extended")]
+    assert untimed(longer[0].rounds) == untimed(longer[1].rounds)
+
+
+def test_the_batches_and_the_threshold_that_people_get_are_measured(options, tmp_path, undrawn):
+    grid = {"strategies": "scout,scout:spot_checks=0.25:defer_duplicates=true", "learner": "selftrain", "seeds": 1}
+    report = osal.compare(out=tmp_path / "out", threshold="f1", jobs=1, **options | grid)
+    ranking = report.rankings[0]
+    labels = {"scout+selftrain", "scout:spot_checks=0.25:defer_duplicates=true+selftrain"}
+    assert {entry.label for entry in ranking.entries} == labels
+    record = next(entry for entry in ranking.entries if "spot" in entry.label).records[0]
+    run = osal.run(out=tmp_path / "run", **record.settings.model_dump())
+    assert record.test == run.test.metrics
+    assert min(record.test[0]["open_precision"], record.test[0]["open_recall"]) > 0.7
+    assert "At the threshold" in (report.folder / PAGE).read_text(encoding="utf-8")
 
 
 def test_a_grid_of_budgets_and_known_shares_from_a_config(options, tmp_path, undrawn):
@@ -188,10 +235,10 @@ def test_dask_workers_share_the_embedding_with_the_same_result(photos, tiny_timm
     plan = Plan(resolve(settings, (split := make_split(settings)).pool), split)
     monkeypatch.setenv("OSAL_CACHE", str(tmp_path / "remote"))
     cluster.embed(plan, scheduler[0])
-    remote = plan.preprocessor.inputs(split.pool)
-    assert "network" not in vars(plan.preprocessor)
+    remote = plan.recipe.preprocessor.inputs(split.pool)
+    assert "network" not in vars(plan.recipe.preprocessor)
     monkeypatch.setenv("OSAL_CACHE", str(tmp_path / "local"))
-    np.testing.assert_allclose(remote, plan.preprocessor.inputs(split.pool), atol=1e-5)
+    np.testing.assert_allclose(remote, plan.recipe.preprocessor.inputs(split.pool), atol=1e-5)
 
 
 def test_images_are_embedded_once_before_any_cell(photos, tiny_timm, tmp_path, monkeypatch, undrawn):
@@ -200,7 +247,7 @@ def test_images_are_embedded_once_before_any_cell(photos, tiny_timm, tmp_path, m
     monkeypatch.setattr(
         Embedder, "_embed", lambda self, part, keys: events.extend(["image"] * len(part)) or embed(self, part, keys)
     )
-    monkeypatch.setattr(workers, "play", lambda cell: events.append("cell") or play(cell))
+    monkeypatch.setattr(workers, "play", lambda *work: events.append("cell") or play(*work))
     options = {"data": photos, "encoder": "convnet", "budget": 5, "rounds": 1, "limits": False, "jobs": 1, **QUICK}
     with pytest.raises(OsalError, match="add --aux-encoder"):
         osal.compare(out=tmp_path / "out", strategies="random,neat", **options)

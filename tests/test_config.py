@@ -6,7 +6,7 @@ from helpers import ROOT
 from osal import OsalError
 from osal.config import Choice, Settings, load_settings, named_configs
 from osal.models.encoder import find_encoder
-from osal.simulation.setup import check_names
+from osal.simulation.plan import check_names
 
 
 @pytest.fixture

@@ -11,13 +11,14 @@ from PIL import Image
 import osal
 from osal import OsalError
 from osal.config import layered
+from osal.core.recipe import Recipe
 from osal.data import readers
 from osal.data.images import Resizing, open_image
 from osal.data.samples import Samples
 from osal.models.embedder import Description, Embedder
-from osal.project.folder import Project
-from osal.simulation.objects import named
-from osal.simulation.setup import Setup, resolve
+from osal.project.folder import ProjectFolder
+from osal.simulation.keywords import as_text
+from osal.simulation.plan import resolve
 
 BRIGHT = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
 DARK = BRIGHT // 20
@@ -83,13 +84,13 @@ def as_seen(name, pixels):
 
 
 def set_up(data, **options):
-    settings = layered(named({"data": data, "encoder": "convnet"} | options))
+    settings = layered(as_text({"data": data, "encoder": "convnet"} | options))
     samples = readers.read_all(settings.data)
-    return Setup.of(resolve(settings, samples[:1])), samples
+    return Recipe.of(resolve(settings, samples[:1])), samples
 
 
-def pixels_of(setup, samples):
-    return setup.open_preprocessor().inputs(samples).permute(0, 2, 3, 1).numpy()
+def pixels_of(recipe, samples):
+    return recipe.preprocessor.inputs(samples).permute(0, 2, 3, 1).numpy()
 
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
@@ -99,9 +100,9 @@ def test_dark_and_bright_images_are_scaled_alike_by_their_source_s_depth(name, b
     if name in FILES:
         for number, image in enumerate(images):
             FILES[name](tmp_path / f"{number} {name}", image)
-    setup, samples = set_up(tmp_path if name in FILES else OBJECTS[name](images))
-    assert setup.settings.bit_depth == bits
-    assert (pixels_of(setup, samples) == as_seen(name, np.stack([DARK, BRIGHT]))).all()
+    recipe, samples = set_up(tmp_path if name in FILES else OBJECTS[name](images))
+    assert recipe.preprocessor.resizing.bit_depth == bits
+    assert (pixels_of(recipe, samples) == as_seen(name, np.stack([DARK, BRIGHT]))).all()
     assert (np.asarray(open_image(samples.items[1])) == as_seen(name, BRIGHT)).all()
 
 
@@ -122,20 +123,20 @@ def test_a_file_that_states_its_white_keeps_it(tmp_path):
 
 
 def test_later_images_are_scaled_like_the_first():
-    setup, _ = set_up(deep(BRIGHT, 12)[None])
+    recipe, _ = set_up(deep(BRIGHT, 12)[None])
     dark = Samples.from_rows(deep(DARK, 12)[None], np.zeros(1))
     ordinary = Samples.from_rows(BRIGHT[None], np.zeros(1))
-    assert (pixels_of(setup, dark.followed_by(ordinary)) == [DARK, BRIGHT]).all()
+    assert (pixels_of(recipe, dark.followed_by(ordinary)) == [DARK, BRIGHT]).all()
     with pytest.raises(OsalError, match="white is 4095 at 12 bits"):
-        pixels_of(setup, Samples.from_rows(deep(BRIGHT, 14)[None], np.zeros(1)))
+        pixels_of(recipe, Samples.from_rows(deep(BRIGHT, 14)[None], np.zeros(1)))
 
 
 @pytest.mark.parametrize(("bits", "divisor"), [(8, 1), (12, 257)])
 def test_a_stored_run_on_a_uint16_array_keeps_its_pixels_and_fingerprint(bits, divisor):
     values = deep(BRIGHT, bits)[None]
-    setup, samples = set_up(values, bit_depth=16)
+    recipe, samples = set_up(values, bit_depth=16)
     expected = Samples(samples.ids, (values / divisor).round().astype(np.uint8), samples.labels)
-    assert (pixels_of(setup, samples) == expected.items).all()
+    assert (pixels_of(recipe, samples) == expected.items).all()
     assert samples.fingerprint() == expected.fingerprint()
 
 
@@ -144,7 +145,7 @@ def test_an_ordinary_source_has_16_bits_and_each_depth_has_a_cache_of_its_own(ph
         description = Description("weights", "bicubic", [0.0], [1.0])
         return Embedder(None, description, Resizing(8, bit_depth=bit_depth), torch.device("cpu"), False).cache
 
-    assert set_up(photos)[0].settings.bit_depth == 16
+    assert set_up(photos)[0].preprocessor.resizing.bit_depth == 16
     assert repr(Resizing(8)) == "Resizing(size=8, source_size=0, interpolation='bicubic')"
     assert len({cache(10), cache(12), cache(16)}) == 3
 
@@ -156,4 +157,4 @@ def test_a_project_keeps_its_depth_and_names_a_brighter_image(tiny_timm, tmp_pat
     osal.init(tmp_path / "project", tmp_path / "scans", "ant", encoder=tiny_timm, image_size=32)
     grey(tmp_path / "scans/later.png", deep(BRIGHT, 14))
     assert "white is 4095" in osal.embed(tmp_path / "project").unreadable["later.png"]
-    assert Project(tmp_path / "project").settings.bit_depth == 12
+    assert ProjectFolder(tmp_path / "project").settings.bit_depth == 12

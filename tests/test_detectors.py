@@ -14,7 +14,7 @@ from osal import OsalError, registry
 from osal.detectors.godin import STEPS
 from osal.detectors.react import activation_ceiling
 from osal.evaluation.metrics import auroc
-from osal.simulation.classifier import Classifier
+from osal.simulation.finished import load_run
 
 
 @pytest.fixture(scope="module")
@@ -27,16 +27,15 @@ def trained(photos, tiny_timm, tmp_path_factory):
             folder = tmp_path_factory.mktemp("model")
             encoding = {"encoder": tiny_timm, "image_size": 32, "neck": 64} if frozen else {"encoder": "convnet"}
             osal.train(out=folder, data=photos, known=3, learner=learner, **encoding, **QUICK)
-            classifier = Classifier.load(folder, "cpu")
-            test = classifier.split().test
-            made[learner, frozen] = classifier, classifier.see(test, classifier.inputs(test))
+            run = load_run(folder, {"device": "cpu"})
+            made[learner, frozen] = run.predictor, run.predictor.activations(run.split().test)
         return made[learner, frozen]
 
     return get
 
 
 def scores(name, classifier, seen):
-    return classifier.setup.method("detector", name).fit(classifier.known)(seen)
+    return classifier.recipe.method("detector", name).fit(classifier.training)(seen)
 
 
 class WholeNetwork(nn.Module):
@@ -44,7 +43,7 @@ class WholeNetwork(nn.Module):
 
     def __init__(self, seen):
         super().__init__()
-        self.model, self.preprocessor = seen.model, seen.preprocessor
+        self.model, self.preprocessor = seen.model, seen.images()[0]
 
     def forward(self, pixels):
         return self.model(self.preprocessor.from_pixels(pixels))
@@ -60,7 +59,7 @@ def as_maps(features):
 )
 def test_agrees_with_pytorch_ood(name, trained):
     classifier, seen = trained()
-    known, labels, head = classifier.known.features, torch.tensor(classifier.known.labels), seen.model.classifier
+    known, labels, head = classifier.training.features, torch.tensor(classifier.training.labels), seen.model.classifier
     map_head = nn.Sequential(nn.Flatten(), head)
     react = theirs.ReAct(None, map_head, percentile=0.9).fit_feature_maps(as_maps(known), labels)
 
@@ -87,7 +86,7 @@ def test_agrees_with_pytorch_ood(name, trained):
 @pytest.mark.parametrize("frozen", [True, False])
 def test_odin_agrees_with_pytorch_ood_through_the_encoder(frozen, trained):
     classifier, seen = trained(frozen=frozen)
-    pixels = seen.preprocessor.pixels(seen.samples()) / 255
+    pixels = seen.images()[0].pixels(seen.images()[1]) / 255
     expected = -theirs.ODIN(WholeNetwork(seen), eps=0.004, temperature=10).predict(pixels)
     ours = scores("odin:temperature=10:step=0.004", classifier, seen)
     np.testing.assert_allclose(ours, expected, atol=2e-5)
@@ -100,18 +99,18 @@ def test_godin_steps_up_its_own_score_by_the_step_that_suits_the_knowns(score, t
     head = seen.model.classifier
 
     def value(pixels):
-        features = seen.model.features(seen.preprocessor.from_pixels(pixels))
+        features = seen.model.features(seen.images()[0].from_pixels(pixels))
         cosines = torch.cosine_similarity(features[:, None], head.classes.weight, dim=2)
         return cosines.amax(1) if score == "h" else head.gate(features)[:, 0]
 
     def stepped(samples, step):
-        pixels = (seen.preprocessor.pixels(samples) / 255).requires_grad_()
+        pixels = (seen.images()[0].pixels(samples) / 255).requires_grad_()
         value(pixels).sum().backward()
         return value(pixels + step * pixels.grad.sign()).detach()
 
-    best = max(STEPS, key=lambda step: stepped(classifier.known.samples()[:64], step).mean())
+    best = max(STEPS, key=lambda step: stepped(classifier.training.images()[1][:64], step).mean())
     np.testing.assert_allclose(
-        scores(f"godin:score={score}", classifier, seen), stepped(seen.samples(), best), atol=1e-3
+        scores(f"godin:score={score}", classifier, seen), stepped(seen.images()[1], best), atol=1e-3
     )
 
 
@@ -131,7 +130,7 @@ def test_one_vs_all_score_by_hand(trained):
 
 def test_the_adapter_s_knn_by_hand(trained):
     classifier, seen = trained()
-    distances = np.sqrt(2 * cdist(seen.features, classifier.known.features, "cosine"))
+    distances = np.sqrt(2 * cdist(seen.features, classifier.training.features, "cosine"))
     np.testing.assert_allclose(scores("knn:k=3", classifier, seen), -np.sort(distances)[:, 2], atol=1e-4)
 
 
@@ -153,7 +152,7 @@ def test_the_adapter_passes_options_on(trained):
 )
 def test_adapted_detectors_score_knowns_higher(name, trained):
     classifier, seen = trained()
-    found, is_known = scores(name, classifier, seen), seen.samples().labels >= 0
+    found, is_known = scores(name, classifier, seen), seen.images()[1].labels >= 0
     assert auroc(found[is_known], found[~is_known]) > 0.7
 
 
@@ -172,7 +171,7 @@ def test_adapted_detectors_score_knowns_higher(name, trained):
 )
 def test_a_detector_that_cannot_work_says_why(name, learner, message, trained):
     with pytest.raises(OsalError, match=message):
-        trained(learner)[0].setup.method("detector", name)
+        trained(learner)[0].recipe.method("detector", name)
 
 
 @pytest.mark.parametrize("name", ["react", "dice", "dice-react", "ash-p", "ash-b", "ash-s", "pytorch-ood:method=SCALE"])

@@ -16,8 +16,8 @@ from osal.cli.commands import app
 from osal.config import layered
 from osal.conventions import generator
 from osal.models import pretrained
-from osal.project.folder import Project
-from osal.simulation.setup import check_names
+from osal.project.folder import ProjectFolder
+from osal.simulation.plan import check_names
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 GUIDES = "README.md", "docs/runs.md", "docs/data.md", "docs/compare.md", "docs/labeling.md", "docs/evaluation.md"
@@ -73,7 +73,7 @@ def home(tmp_path, tiny_timm, monkeypatch):
     Path("mine.py").write_text(next(code for kind, code in examples(ROOT / "docs/compare.md") if kind == "python"))
 
     def label(project, **_):
-        answers = itertools.cycle([*Project(project).log().classes, "unknown"])
+        answers = itertools.cycle([*ProjectFolder(project).log().classes, "unknown"])
         play(Path(project), lambda _: next(answers), budget=20)
 
     create, compare, run, train = pretrained._create, osal.compare, osal.run, osal.train

@@ -13,10 +13,11 @@ from helpers import make_task, make_view, problem, reveal
 import osal
 from osal import registry
 from osal.config import Settings
-from osal.project.decisions import seen_by
-from osal.simulation.setup import Setup
+from osal.core.recipe import Recipe
+from osal.models.activations import Activations
 
 NETWORK = {"data": "photos", "encoder": "convnet", "rounds": 0, "training.min_steps": 4, "holdout": 0}
+TUNED = NETWORK | {"encoder": "timm", "image_size": 16, "finetune": True}
 NECK = {"neck": 8, "rounds": 0}
 # Another value for each, and the settings under which it applies.
 NEAT = {"data": "photos", "encoder": "timm", "image_size": 16, "strategy": "neat", "budget": 30}
@@ -32,6 +33,10 @@ CHANGES = {
     "unknown_share": (0.1, {}),
     "pool_size": (300, {}),
     "encoder": ("resnet18-cifar:width=2", NETWORK),
+    "finetune": (True, TUNED | {"finetune": False}),
+    "training.encoder_rate": (1, TUNED),
+    "threshold": ("f1", {"budget": 30}),
+    "precision": (0.99, {"budget": 30}),
     "aux_encoder": ("timm", NEAT),
     "aux_image_size": (16, NEAT | {"aux_encoder": "timm"}),
     "image_size": (12, NETWORK),
@@ -57,7 +62,8 @@ CHANGES = {
     "seed": (1, {}),
 }
 MACHINE = {"device", "threads"}
-SPECIAL_DATA = {"separate_copies", "bit_depth"}  # tested on copies and on 16-bit files, beside the readers
+# Tested on copies, 16-bit files, rare knowns and near-duplicates, beside the code that needs those.
+SPECIAL_DATA = {"separate_copies", "bit_depth", "spot_checks", "defer_duplicates"}
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +92,7 @@ def outcome(embeddings, photos, tiny_timm, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patched:
         for name in ("curves", "histograms", "roc_curves", "reliability"):
             patched.setattr(f"osal.simulation.plots.draw_{name}", lambda *_: None)
+        patched.setattr("osal.simulation.plots.save", lambda *_: None)
         yield outcome
 
 
@@ -97,10 +104,12 @@ def test_a_setting_changes_the_measurements(name, outcome):
 
 def test_the_machine_s_settings_reach_torch(embeddings, tmp_path, monkeypatch):
     counts = []
-    monkeypatch.setattr("osal.loop.choose", lambda _, view: counts.append(torch.get_num_threads()) or view.at_random())
+    monkeypatch.setattr(
+        "osal.core.batches.choose", lambda _, view: counts.append(torch.get_num_threads()) or view.at_random()
+    )
     osal.run(data=embeddings, rounds=1, threads=3, out=tmp_path)
     assert counts == [3]
-    assert Setup.of(Settings(encoder="embeddings", device="cpu:0")).device == torch.device("cpu", 0)
+    assert Recipe.of(Settings(encoder="embeddings", detector="msp", device="cpu:0")).device == torch.device("cpu", 0)
 
 
 def other_values(field):
@@ -137,8 +146,8 @@ def result(kind, method):
     outputs = model.outputs(task.inputs)
     if kind == "learner":
         return outputs.logits.tolist()
-    known = seen_by(model, outputs.features[task.known], labels[task.known])
-    return method.fit(known)(seen_by(model, outputs.features)).tolist()
+    known = Activations(model, outputs.features[task.known], labels[task.known])
+    return method.fit(known)(Activations(model, outputs.features)).tolist()
 
 
 # Options that apply only beside another. A step on the pixels has its tests in test_detectors.py.

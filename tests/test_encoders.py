@@ -13,14 +13,15 @@ from torchvision import transforms
 
 import osal
 from osal.config import layered
+from osal.core.recipe import Recipe
 from osal.data import readers
 from osal.data.images import Resizing
 from osal.data.samples import Samples
 from osal.models.embedder import BATCH, Description, Embedder
 from osal.models.encoder import find_encoder
-from osal.project.folder import Project
-from osal.simulation.objects import named
-from osal.simulation.setup import Setup, resolve
+from osal.project.folder import ProjectFolder
+from osal.simulation.keywords import as_text
+from osal.simulation.plan import resolve
 
 CPU = torch.device("cpu")
 
@@ -98,14 +99,14 @@ def test_a_larger_unlabelled_set_is_brought_to_the_data_s_own_resolution(photos,
 
 
 def resolved(photos, **options):
-    return resolve(layered(named({"data": photos} | options)), readers.read_all(str(photos)))
+    return resolve(layered(as_text({"data": photos} | options)), readers.read_all(str(photos)))
 
 
 @pytest.mark.parametrize(("given", "expected"), [(None, 112), (32, 32), (33, 48), (47, 48)])
 def test_a_transformer_s_size_is_a_multiple_of_its_patch(given, expected, photos, tiny_timm, monkeypatch):
     options = {"encoder": tiny_timm, "image_size": given, "aux_encoder": tiny_timm, "aux_image_size": given}
     settings = resolved(photos, **options)
-    assert [each.resizing.size for each in Setup.of(settings).open_preprocessors()] == [expected, expected]
+    assert [each.resizing.size for each in Recipe.of(settings).preprocessors] == [expected, expected]
     monkeypatch.setitem(sys.modules, "timm", None)  # a second start does without it
     assert resolved(photos, **options) == settings
 
@@ -115,7 +116,7 @@ def test_a_transformer_given_in_python_sees_the_last_row_and_column(options, pho
     network = torch.nn.Sequential(timm.create_model("test_vit", patch_size=32, num_classes=0, **options))
     settings = resolved(photos, encoder=network, image_size=100)
     pixels = torch.rand(1, 3, 128, 128, requires_grad=True)
-    Setup.of(settings).open_preprocessor().from_pixels(pixels)[0, 0].backward()
+    Recipe.of(settings).preprocessor.from_pixels(pixels)[0, 0].backward()
     assert settings.image_size == 128
     assert pixels.grad[0, :, -1, -1].any()
 
@@ -127,5 +128,5 @@ def test_the_default_size_and_a_project_s_are_multiples_too(photos, tiny_timm, t
     settings = resolved(photos, encoder=coarse, aux_encoder=coarse)
     assert (settings.image_size, settings.aux_image_size) == (128, 128)
     osal.init(tmp_path / "project", photos / "test/ant", "ant", encoder=coarse)
-    assert Project(tmp_path / "project").settings.image_size == 128
+    assert ProjectFolder(tmp_path / "project").settings.image_size == 128
     assert resolved(photos, encoder="convnet", image_size=33).image_size == 33

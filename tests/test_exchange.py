@@ -10,7 +10,7 @@ from projects import play, scene, shown_in, stored, write_answers
 
 import osal
 from osal import OsalError
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 
 ANT, BEE, DOG = "day 0/ant-0.png", "day 1/bee-1.png", "day 0/dog-0.png"
 ANSWERS = {ANT: "ant", BEE: "bee", DOG: "unknown"}
@@ -33,7 +33,7 @@ def test_a_batch_that_is_out_is_not_proposed_again_and_may_come_back_in_parts(pr
     part = [(name, shown_in(name) if index % 5 else "") for index, name in enumerate(sorted(first, reverse=True))]
     done, again = (osal.import_answers(project, write_answers(project / "a.csv", part)) for _ in range(2))
     assert ((done.new, done.out), (again.new, again.unchanged)) == ((40, 60), (0, 40))
-    assert len(Project(project).log().history) == 40
+    assert len(ProjectFolder(project).log().history) == 40
     with pytest.raises(OsalError, match="may hold answers"):
         osal.query(project, project / "a.csv")
     osal.edit(project, recall=True)

@@ -1,5 +1,6 @@
 """What goes wrong around a command. benchmarks/kills.py adds kills at random moments."""
 
+import itertools
 import os
 import resource
 import signal
@@ -121,7 +122,13 @@ def test_weights_that_changed_under_their_name_are_not_mixed_with_the_old(photos
     import timm
 
     create = timm.create_model
-    monkeypatch.setattr("timm.create_model", lambda name, **options: create(name, **options | {"pretrained": False}))
+    seeds = itertools.count()
+
+    def with_other_weights(name, **options):
+        torch.manual_seed(next(seeds))
+        return create(name, **options | {"pretrained": False})
+
+    monkeypatch.setattr("timm.create_model", with_other_weights)
     with pytest.raises(OsalError, match="have changed since"):
         find_encoder("test_vit").open(32, 0, CPU).inputs(readers.read_all(str(photos / "test/ant")))
 

@@ -27,7 +27,7 @@ import osal
 from osal import OsalError
 from osal.data.identity import picture_digest
 from osal.models.embedder import Embedder
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.project.pool import ProjectPool
 from osal.storage.migrations import FORMAT_1
 
@@ -80,15 +80,17 @@ def test_edited_metadata_keeps_an_answer_and_an_open_question(project, monkeypat
     photos = project.parent / "photos"
     osal.import_answers(project, write_answers(project / "a.csv", [(ANT, "ant")]))
     (asked,) = osal.query(project, project / "batch.csv", budget=1).questions
-    before = ProjectPool(Project(project), Project(project).log())
+    before = ProjectPool(ProjectFolder(project), ProjectFolder(project).log())
     embedded = watch_embedding(monkeypatch)
     with_metadata(photos / ANT, Orientation=6)
     with_metadata(photos / asked.id, Artist="someone")
     (photos / ANT).rename(photos / "turned.png")
     assert by_name(project) == {"turned.png": "ant"}
-    after = ProjectPool(Project(project), Project(project).log())
+    after = ProjectPool(ProjectFolder(project), ProjectFolder(project).log())
     row = after.ids.index("turned.png")
-    assert after.digests == before.digests and not np.allclose(after.inputs[row], before.inputs[row], atol=1e-3)
+    assert after.digests == before.digests and not np.allclose(
+        after.images.inputs[row], before.images.inputs[row], atol=1e-3
+    )
     assert sorted(embedded) == sorted(["turned.png", asked.id])
     assert osal.import_answers(project, write_answers(project / "b.csv", [(asked.id, "cat")])).out == 0
     (project / "images.db").unlink()
@@ -145,13 +147,13 @@ def test_examples_and_removed_images_outlive_the_catalogue(project, tmp_path):
     (project.parent / "photos" / removed).unlink()
     (project / "images.db").unlink()
     osal.embed(project)
-    pool = ProjectPool(Project(project), Project(project).log())
+    pool = ProjectPool(ProjectFolder(project), ProjectFolder(project).log())
     assert {pool.ids[row] for row in np.flatnonzero(~pool.is_present)} == {"examples/cat/1.png", removed}
 
 
 def as_format_1(project, answers):
     """Replace a project's store by one of format 1, with these (id, answer, source) rows."""
-    files = Project(project).catalogue.files()
+    files = ProjectFolder(project).catalogue.files()
     with closing(sqlite3.connect(project / "osal.db")) as database:
         facts = database.execute("SELECT * FROM facts").fetchall()
     (project / "osal.db").unlink()

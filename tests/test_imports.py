@@ -6,7 +6,7 @@ from projects import by_name, scene, stored, write_answers
 
 import osal
 from osal import OsalError
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 
 ANT = "day 0/ant-0.png"
 BEE = "day 0/bee-0.png"
@@ -42,8 +42,8 @@ def test_an_import_is_taken_back_and_later_answers_stand(project, osal_command):
     imported(project, "a.csv", {ANT: "ant"})
     imported(project, "b.csv", {ANT: "cat", BEE: "cat", CAT: "cat", "day 0/dog-0.png": "cat"}, overwrite=True)
     imported(project, "c.csv", {CAT: "cat"})
-    with Project(project).writing() as log:
-        log.record([(BEE, Project(project).ready()[BEE].key, "bee")], "page")
+    with ProjectFolder(project).writing() as log:
+        log.record([(BEE, ProjectFolder(project).ready()[BEE].key, "bee")], "page")
     osal.edit(project, rename={"ant": "emmet"})
     assert "1 answers are cleared, 1 earlier ones are back, 2 stay" in osal_command("import", project, "--undo", 2)[1]
     assert stored(project) == {ANT: "emmet", BEE: "bee", CAT: "cat"}

@@ -15,8 +15,8 @@ import osal
 from osal import OsalError
 from osal.conventions import generator
 from osal.project.audit import draw_audit, estimate_counts, estimates
-from osal.project.decisions import Judge
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
+from osal.project.model import ProjectModel
 from osal.project.pool import ProjectPool
 
 
@@ -36,16 +36,34 @@ def precision_and_recall(rows, truth, names):
     return right / sum(row["label"] in names for row in rows), right / sum(truth[row["id"]] in names for row in rows)
 
 
-def test_the_threshold_balances_precision_and_recall_or_meets_a_precision(played):
+def test_the_threshold_balances_precision_and_recall(played):
     project, truth = played
-    balanced, strict = (
-        precision_and_recall(osal.predict(project, precision=p).rows, truth, WANTED) for p in (None, 0.95)
-    )
+    balanced = precision_and_recall(osal.predict(project).rows, truth, WANTED)
+    strict = precision_and_recall(osal.predict(project, precision=0.95).rows, truth, WANTED)
     assert min(balanced) > 0.78
-    assert strict[0] > 0.93
+    assert strict[0] > balanced[0]
     assert strict[1] < balanced[1]
     with pytest.raises(OsalError, match="--accept is for a run"):
         osal.predict(project, accept=0.9)
+
+
+def test_a_wanted_precision_is_met_in_the_mean_over_seeds_or_refused():
+    """One project's precision is an estimate from 90 answers, and can fall on either side."""
+    precisions = []
+    for seed in range(10):
+        embeddings, clusters = blobs(400, seed, 1.2)
+        truth = np.array([*WANTED[:2], *["unknown"] * 4])[clusters]
+        learner = osal.ActiveLearner(embeddings, WANTED[:2], precision=0.95, seed=seed)
+        for _ in range(3):
+            rows = learner.query(30)
+            learner.teach(rows, truth[rows])
+        if learner.model.threshold_ is None:
+            continue
+        labels = learner.model.predict(embeddings)
+        is_accepted = (labels != "unknown") & (learner.labels == np.array(None))
+        precisions.append((labels == truth)[is_accepted].mean())
+    assert len(precisions) >= 8
+    assert np.mean(precisions) >= 0.95, precisions
 
 
 def test_an_audit_is_never_trained_on_and_measures_the_pool(played):
@@ -74,13 +92,13 @@ def test_an_audit_is_never_trained_on_and_measures_the_pool(played):
 
 def test_the_audit_s_intervals_cover_the_truth(played):
     project, truth = played
-    rows, log = osal.predict(project).rows, Project(project).log()
-    judge, covered, widths = Judge(pool := ProjectPool(Project(project), log), log), [], []
+    rows, log = osal.predict(project).rows, ProjectFolder(project).log()
+    model, covered, widths = ProjectModel(pool := ProjectPool(ProjectFolder(project), log), log), [], []
     answers = {digest: truth[name] for name, digest in pool.files.items()}
     true_rates = precision_and_recall(rows, truth, ["ant"])
     for _ in range(50):
         log.batches.append(log.batches[-1])  # a new batch number gives a new draw
-        precision, recall, _ = estimates(draw_audit(judge).strata, WANTED[:2], answers.get, str)
+        precision, recall, _ = estimates(draw_audit(model).strata, WANTED[:2], answers.get, str)
         for interval, rate in zip((precision["ant"], recall["ant"]), true_rates, strict=True):
             covered.append(interval.low <= rate <= interval.high)
             widths.append(interval.high - interval.low)

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from projects import WANTED, play, scene, shown_in, stored
 
 import osal
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 KEYS = {"ant": "1", "bee": "2", "cat": "3", "unknown": "u"}
@@ -86,7 +86,7 @@ def test_a_failed_save_is_shown_and_not_taken_for_an_answer(page, address, proje
 def test_keys_and_clicks_keep_their_order_while_a_save_is_slow(page, address, project):
     visit(page, address)
     shown = names(page.locator("figure"))
-    with Project(project).writing():
+    with ProjectFolder(project).writing():
         for place, key in ((3, "1"), (7, "2"), (5, "3")):
             page.locator("figure").nth(place).click()
             page.keyboard.press(key)

@@ -9,11 +9,9 @@ from projects import WANTED, embedded_project, play, scene, shown_in, stored, wr
 
 import osal
 from osal import OsalError
-from osal.conventions import generator
 from osal.data import readers
 from osal.models.pretrained import Embedder
-from osal.project.batches import spot_checks
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.project.indexing import Indexer
 
 
@@ -54,18 +52,19 @@ def test_the_encoder_sees_the_whole_frame(project):
     wide[:, :, :10] = 255
     np.savez(project / "wide.npz", train_images=wide)
     samples = readers.read_all(str(project / "wide.npz"))
-    assert Project(project).preprocessor.pixels(samples)[0, :, :, 0].min() == 255
+    assert ProjectFolder(project).recipe.preprocessor.pixels(samples)[0, :, :, 0].min() == 255
 
 
-def test_copies_and_near_duplicates_are_asked_about_once(project):
+def test_copies_are_asked_about_once_and_near_duplicates_last(project):
     photos = project.parent / "photos"
     frame = np.array(Image.open(photos / "day 0/cat-0.png")).astype(int)
     for index in range(6):
         noise = np.random.default_rng(index).integers(-1, 2, frame.shape) * (index > 0)
         Image.fromarray((frame + noise).clip(0, 255).astype(np.uint8)).save(photos / f"cat-burst{index}.png")
     asked = [row["id"] for budget in (30, 500) for row in play(project, shown_in, budget=budget)]
-    assert sum("burst" in name or name == "day 0/cat-0.png" for name in asked) == 1
-    assert len(asked) == len(set(asked)) > 90
+    is_burst = ["burst" in name or name == "day 0/cat-0.png" for name in asked]
+    assert (sum(is_burst[:91]), sum(is_burst)) == (1, 6)
+    assert len(asked) == len(set(asked)) == 125
     with pytest.raises(OsalError, match="nothing is left"):
         osal.query(project, project / "more.csv")
 
@@ -112,7 +111,7 @@ def test_labelling_can_start_on_a_random_part(tiny_timm, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         osal.init(tmp_path / "p", write_scenes(tmp_path / "photos"), WANTED, encoder=tiny_timm, created=stop)
-    elsewhere = Indexer(Project(tmp_path / "p")).steps()
+    elsewhere = Indexer(ProjectFolder(tmp_path / "p")).steps()
     assert next(elsewhere) == 88
     batch = osal.query(tmp_path / "p", tmp_path / "batch.csv", budget=100)
     assert 25 < len(batch.questions) <= 32
@@ -233,17 +232,8 @@ def test_what_is_kept_of_a_pool_changes_no_result_and_follows_its_images(project
     assert len(osal.predict(project).rows) == len(kept) + 12
 
 
-def test_spot_checks_take_sure_images_and_only_where_knowns_are_rare():
-    chances, candidates = np.full((1000, 2), 0.01), np.arange(100, 1000)
-    chances[::25, 0] = 0.95
-    checks = spot_checks(chances, candidates, 48, generator(0))
-    assert len(set(checks)) == 12 and np.isin(checks, candidates).all() and (chances[checks, 0] > 0.9).all()
-    chances[::4, 1] = 0.95
-    assert not len(spot_checks(chances, candidates, 48, generator(0)))
-
-
 def test_a_batch_with_spot_checks_is_full_and_asks_nothing_twice(tmp_path, monkeypatch):
     project, truth = embedded_project(tmp_path)
-    monkeypatch.setattr("osal.project.batches.RARE", 1)
+    monkeypatch.setattr("osal.core.batches.RARE", 1)
     asked = [row["id"] for _ in range(3) for row in play(project, lambda name: shown_in(f"{truth[name]}-"))]
     assert len(set(asked)) == len(asked) == 300

@@ -24,7 +24,7 @@ import osal
 from osal import OsalError
 from osal.project.copies import distinct, file_name
 from osal.project.exchange.entry import Entry
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.project.imports.draft import ImportOptions
 from osal.project.imports.importing import import_entries
 
@@ -121,6 +121,11 @@ def test_nor_does_it_pass_under_names_that_have_gone_to_other_images(project, tm
         returned(project, rows, ["id", "label"], current_names=True, overwrite=True)
 
 
+def test_a_person_s_own_labels_may_agree_with_an_earlier_prediction(project):
+    rows = [row for row in predicted(project, {}) if row["source"] != "person"]
+    assert returned(project, rows[:21], ["id", "label"]).new == 21
+
+
 def test_a_column_of_one_s_own_beside_the_model_s(project):
     rows = predicted(project, {})
     with pytest.raises(OsalError, match="labels are the model's own"):
@@ -165,8 +170,8 @@ def test_predictions_from_memory_are_as_safe_as_the_file(project):
     entries = [Entry(f"row {number}", row["id"], row["label"], cells=row) for number, row in enumerate(cells)]
     with pytest.raises(OsalError, match="labels are the model's own"):
         bare = [Entry(each.where, each.image, each.answer) for each in entries]
-        import_entries(Project(project), bare, "a dict", ImportOptions())
-    assert import_entries(Project(project), entries, "a table", ImportOptions()).new == 1
+        import_entries(ProjectFolder(project), bare, "a dict", ImportOptions())
+    assert import_entries(ProjectFolder(project), entries, "a table", ImportOptions()).new == 1
 
 
 @pytest.mark.parametrize("part", ["", "folders", "folders/{}"])
@@ -253,7 +258,7 @@ def test_a_folder_export_holds_every_image_whatever_their_names(tmp_path):
         scene(0, rng).save(tmp_path / "list" / name)
     project = quick_project(tmp_path / "p", write_rows(tmp_path / "list/all.csv", [{"path": name} for name in names]))
     osal.import_answers(
-        project, write_answers(tmp_path / "a.csv", [(name, "ant") for name in Project(project).ready()])
+        project, write_answers(tmp_path / "a.csv", [(name, "ant") for name in ProjectFolder(project).ready()])
     )
     copies = list((osal.export(project, formats="folders").folder / "folders/person/ant").rglob("*.png"))
     assert len({str(path).lower() for path in copies}) == len(names)

@@ -102,6 +102,42 @@ def test_resume_after_a_real_kill_of_a_convnet(photos, tmp_path):
     )
 
 
+def test_a_finished_run_is_extended_without_redoing_a_round(options, finished, tmp_path, osal_command, monkeypatch):
+    first = osal.run(out=tmp_path / "run", **options | {"rounds": 1})
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Store, "measure", lambda *_: sys.exit())
+        osal.resume(first.folder, rounds=3)
+    with pytest.raises(OsalError, match="no final model"):
+        osal.load(first.folder)
+    assert osal_command("resume", first.folder)[0] == 0
+    assert outcome(first.folder) == outcome(finished.folder)
+    assert osal.resume(first.folder).rounds[:2] == first.rounds  # with their times
+    assert "has 3; give the number" in osal_command("resume", first.folder, "--rounds", 2)[2]
+
+
+def test_a_result_has_its_model_its_tables_and_its_figures(finished, embeddings):
+    arrays = np.load(embeddings)
+    truth = [name if name in ("bee", "dog", "eel") else "unknown" for name in np.array(CLASSES)[arrays["test_labels"]]]
+    assert finished.model.score(arrays["test_embeddings"], truth) == finished.test.metrics[0]["open_accuracy"]
+    assert finished.tables["rounds"]["accuracy"].tolist() == [row["accuracy"] for row in finished.rounds]
+    assert finished.tables["queries"].groupby("round").size().tolist() == [15, 25, 25, 25]
+    assert (
+        finished.tables["scores"]["score"].tolist() == finished.model.score_samples(arrays["test_embeddings"]).tolist()
+    )
+    assert list(finished.figures) == ["curves", "histograms", "roc", "reliability"]
+    assert finished.figures["curves"].axes[0].lines[0].get_xdata().tolist() == [0, 25, 50, 75]
+
+
+def test_no_output_takes_the_place_of_a_user_s_file(finished, tmp_path):
+    for write, name in ((osal.evaluate, "metrics.csv"), (osal.report, "report.html")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / name).write_text("mine")
+        with pytest.raises(OsalError, match="not an empty folder"):
+            write(finished.folder, out=tmp_path / name)
+        for _ in range(2):
+            write(finished.folder, out=tmp_path / f"own {name}")
+
+
 def test_the_last_round_takes_what_is_left(options, tmp_path):
     result = osal.run(out=tmp_path, **options | {"budget": 400, "rounds": 5})
     assert [row["queried"] for row in result.rounds] == [0, 400, 705]

@@ -15,9 +15,11 @@ import osal
 from osal import registry
 from osal.config import Settings
 from osal.conventions import UNLABELLED
+from osal.core.fitting import Fit
+from osal.core.pool import Pool
+from osal.core.recipe import Recipe
 from osal.data.samples import Samples
 from osal.data.split import Split, make_split
-from osal.loop import Loop, Pool
 from osal.simulation import plots
 from osal.simulation import running as simulation
 from osal.simulation.plan import Plan
@@ -82,7 +84,7 @@ def test_a_strategy_can_reach_no_path_and_no_source_row(source, request, tmp_pat
     assert not [
         item
         for item in everything
-        if isinstance(item, PurePath | Samples | Split | Plan | Settings | Store | Loop | Pool)
+        if isinstance(item, PurePath | Samples | Split | Plan | Settings | Store | Fit | Pool | Recipe)
     ]
     texts = [item for item in everything if isinstance(item, str)]
     assert not [text for text in texts if ".png" in text or data.name in text]

@@ -11,7 +11,7 @@ from projects import WANTED, by_name, exchange_names, quick_project, scene, with
 
 import osal
 from osal import OsalError
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 
 STEPS = 45
 
@@ -42,7 +42,7 @@ class World:
     def check(self):
         truth = self.truth
         assert by_name(self.project) == {name: truth[each] for name, each in self.pictures.items() if each in truth}
-        assert +Counter(Project(self.project).log().counts()) == Counter(truth.values())
+        assert +Counter(ProjectFolder(self.project).log().counts()) == Counter(truth.values())
         for name, picture in self.pictures.items():
             self.meanings.setdefault(name, set()).add(picture)
 
@@ -80,7 +80,7 @@ class World:
         answers = {name: self.any_answer() for name in self.some_names(3)}
         path = write_answers(self.new_path(), answers.items())
         is_ambiguous = any(len(self.meanings[name]) > 1 for name in answers)
-        if is_ambiguous and not Project(self.project).log().out():
+        if is_ambiguous and not ProjectFolder(self.project).log().out():
             with pytest.raises(OsalError, match="different images"):
                 osal.import_answers(self.project, path, overwrite=True)
         by_picture = {self.pictures[name]: answer for name, answer in answers.items()}
@@ -137,7 +137,7 @@ class World:
 
     def query(self):
         path = self.new_path()
-        if len(set(self.pictures.values()) - self.truth.keys()) < 4 or Project(self.project).log().out():
+        if len(set(self.pictures.values()) - self.truth.keys()) < 4 or ProjectFolder(self.project).log().out():
             return
         osal.query(self.project, path, budget=2)
         pictures = dict(self.pictures)

@@ -17,7 +17,7 @@ import osal
 from osal import OsalError
 from osal.data import objects, readers
 from osal.data.images import open_image
-from osal.simulation.objects import source_of
+from osal.simulation.keywords import source_of
 
 NAMES = {"ant": "007", "bee": "no", "cat": "NA", "dog": "café, au lait"}
 

@@ -13,7 +13,7 @@ from helpers import ROOT, read_csv
 from projects import play, stored
 
 import osal
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.project.pool import ProjectPool
 from osal.storage.store import Store
 
@@ -32,9 +32,16 @@ def test_it_predicts_as_it_did(name, tmp_path):
 
 
 def test_an_interrupted_run_is_finished_as_it_would_have_been(tmp_path):
-    """It stopped after ten queries. Another CPU rounds its sums differently, which can tip a later pick."""
-    now, then = read_csv(osal.resume("interrupted").folder / "queries.csv"), read_csv(tmp_path / "run/queries.csv")
-    assert len(now) == len(then) and now[:10] == then[:10]
+    """It stopped after ten queries, and must end as a run that never stopped does on this machine.
+
+    The machine that stored the finished run rounded its sums differently, which can tip one of the later picks.
+    """
+    stored_queries = read_csv(tmp_path / "run/queries.csv")
+    resumed = read_csv(osal.resume("interrupted").folder / "queries.csv")
+    unbroken = read_csv(osal.run("interrupted/config.yaml", out="unbroken").folder / "queries.csv")
+    assert resumed == unbroken
+    assert (len(resumed), resumed[:10]) == (len(stored_queries), stored_queries[:10])
+    assert sum(query not in stored_queries for query in resumed) <= 1
     assert read_csv(tmp_path / "interrupted/initial.csv") == read_csv(tmp_path / "run/initial.csv")
 
 
@@ -96,10 +103,10 @@ def test_several_openers_migrate_once():
 
 
 def test_the_migration_keeps_the_embeddings_of_answers(tmp_path):
-    log = Project("project").log()
+    log = ProjectFolder("project").log()
     (tmp_path / "project/images.db").unlink()
     (tmp_path / "pool.npz").unlink()
-    assert ProjectPool(Project("project"), log).digests == sorted(log.latest)
+    assert ProjectPool(ProjectFolder("project"), log).digests == sorted(log.latest)
 
 
 def test_answers_are_read_and_classes_edited_without_torch():

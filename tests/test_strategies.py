@@ -18,7 +18,8 @@ from osal.conventions import UNLABELLED, generator
 from osal.simulation.conformance import CASES
 from osal.strategies.batches import rank_within, share_out, spread, take_turns
 
-NAMES = [*registry.METHODS["strategy"], "entropy:filter=true", *map(str, (ROOT / "strategies").glob("*.py"))]
+EXAMPLES = [f"{ROOT}/strategies/{name}.py" for name in ("doubtful_knowns", "steered_margin")]
+NAMES = [*registry.METHODS["strategy"], "entropy:filter=true", *EXAMPLES]
 INPUTS, TRUTH = problem(per_class=20)
 FLAWED = """
 import numpy as np

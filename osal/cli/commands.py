@@ -13,8 +13,17 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.add_typer(projects.app)
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"osal {osal.__version__}")
+        raise typer.Exit
+
+
 @app.callback(invoke_without_command=True)
-def overview(context: typer.Context) -> None:
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
     """Open-set active learning: pick what to label, and train a classifier that can say "unknown"."""
     if not context.invoked_subcommand:
         typer.echo(context.get_help())
@@ -32,10 +41,12 @@ def run(
     unknown_share: options.UnknownShare = None,
     unlabeled: options.Unlabeled = None,
     encoder: options.Encoder = None,
+    finetune: options.Finetune = None,
     aux_encoder: options.AuxEncoder = None,
     image_size: options.ImageSize = None,
     learner: options.Learner = None,
     detector: options.Detector = None,
+    threshold: options.Threshold = None,
     device: options.Device = None,
     benchmark: options.Benchmark = None,
     eval: options.Eval = None,
@@ -61,10 +72,12 @@ def train(
     known_classes: options.KnownClasses = None,
     unlabeled: options.Unlabeled = None,
     encoder: options.Encoder = None,
+    finetune: options.Finetune = None,
     aux_encoder: options.AuxEncoder = None,
     image_size: options.ImageSize = None,
     learner: options.Learner = None,
     detector: options.Detector = None,
+    threshold: options.Threshold = None,
     device: options.Device = None,
     benchmark: options.Benchmark = None,
     eval: options.Eval = None,
@@ -83,12 +96,15 @@ def train(
 
 
 @app.command()
-def resume(folder: options.RunFolder) -> None:
-    """Finish an interrupted run."""
+def resume(
+    folder: options.RunFolder,
+    rounds: Annotated[int | None, typer.Option(metavar="R", help="Extend the run to so many rounds in all.")] = None,
+) -> None:
+    """Finish an interrupted run, or extend one by more rounds."""
     from osal.cli import display
 
     with display.progress_bars():
-        result = osal.resume(folder, observer=display.RoundPrinter())
+        result = osal.resume(folder, rounds=rounds, observer=display.RoundPrinter())
     display.show_result(result)
 
 
@@ -108,10 +124,12 @@ def compare(
     unknown_share: options.UnknownShare = None,
     unlabeled: options.Unlabeled = None,
     encoder: options.Encoder = None,
+    finetune: options.Finetune = None,
     aux_encoder: options.AuxEncoder = None,
     image_size: options.ImageSize = None,
     learner: options.Learner = None,
     detector: options.Detector = None,
+    threshold: options.Threshold = None,
     device: options.Device = None,
     benchmark: options.Benchmark = None,
     eval: options.Eval = None,
@@ -147,15 +165,22 @@ def report(
 
 
 @app.command()
-def check(strategy: Annotated[str, typer.Argument(help="A name from `osal list`, or a Python file.")]) -> None:
-    """Try a strategy on the awkward cases that every strategy must handle."""
+def check(
+    method: Annotated[
+        str | None, typer.Argument(help="A strategy, learner or detector: a name, file.py or file.py:Class.")
+    ] = None,
+    learner: Annotated[str | None, typer.Option(metavar="NAME", help="A learner to check with it, or alone.")] = None,
+    detector: Annotated[str | None, typer.Option(metavar="NAME", help="A detector to check with it, or alone.")] = None,
+) -> None:
+    """Try a strategy, learner or detector on the awkward cases that every one must handle."""
     from osal.cli import display
 
-    problems = osal.check(strategy)
+    problems = osal.check(method, learner=learner, detector=detector)
     for case, problem in problems.items():
         display.say(f"FAILED  {case}: {problem}" if problem else f"ok      {case}", "red" if problem else None)
     if failed := sum(map(bool, problems.values())):
-        raise OsalError(f"{strategy} failed {failed} of {len(problems)} cases")
+        names = " with ".join(filter(None, (method, learner, detector)))
+        raise OsalError(f"{names} failed {failed} of {len(problems)} cases")
 
 
 @app.command()
@@ -180,7 +205,7 @@ def evaluate(
 
 @app.command()
 def predict(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A project, or a run's folder.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A project, a run's folder or a saved model.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV file to write.")],
     source: Annotated[str | None, typer.Argument(help="An image, or any data source. Default: the pool.")] = None,
     accept: Annotated[

@@ -15,6 +15,7 @@ from rich.table import Table
 
 from osal import registry
 from osal.config import Settings, named_configs
+from osal.data.pixels import FULL_DEPTH
 from osal.data.split import Split
 from osal.data.summary import Summary
 from osal.errors import not_among
@@ -72,8 +73,10 @@ class RoundPrinter(Observer):
 
     def started(self, folder: Path, settings: Settings, split: Split) -> None:
         size = f" at {settings.image_size} px" if settings.image_size else ""
+        if settings.bit_depth != FULL_DEPTH:
+            size += f" from {settings.bit_depth}-bit values"
         show_split(settings, split)
-        queries = f", then {settings.rounds} rounds of {settings.budget} chosen by {settings.strategy}"
+        queries = f", then {settings.rounds} rounds of {settings.budget} chosen by {settings.strategy_label}"
         say(f"Labels  {len(split.initial):,}" + (queries if settings.rounds else ""))
         say(f"Model   {settings.encoder}{size}, learner {settings.learner}, detector {settings.detector}")
         say(f"Run     {folder}\n")

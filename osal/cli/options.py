@@ -15,7 +15,7 @@ def _option(panel: str, metavar: str, help: str, *names: str) -> Any:
 Text = str | None
 Number = int | None
 
-Strategy = Annotated[Text, _option("Rounds", "NAME", "A name from `osal list`, or a Python file. Default: scout.")]
+Strategy = Annotated[Text, _option("Rounds", "NAME", "A name from `osal list`, or file.py:Class. Default: scout.")]
 Budget = Annotated[Number, _option("Rounds", "N", "Labels bought each round. Default: 100.")]
 Rounds = Annotated[Number, _option("Rounds", "R", "Default: 5.")]
 Initial = Annotated[Number, _option("Rounds", "N", "Initial labels for each known class. Default: 5; all in train.")]
@@ -31,10 +31,14 @@ Unlabeled = Annotated[
 ]
 
 Encoder = Annotated[Text, _option("Model", "NAME", "A name from `osal list`, a timm model or a folder.")]
+Finetune = Annotated[bool | None, _option("Model", "", "Train a pretrained encoder too.", "--finetune")]
 AuxEncoder = Annotated[Text, _option("Model", "NAME", "Frozen features for methods that need them beside a network.")]
 ImageSize = Annotated[Number, _option("Model", "PX", "The side of the images that the encoder sees.")]
 Learner = Annotated[Text, _option("Model", "NAME", "How the classifier is trained. Default: plain.")]
 Detector = Annotated[Text, _option("Model", "NAME", "The score that tells known from unknown. Default: the learner's.")]
+Threshold = Annotated[
+    Text, _option("Model", "accept|f1", "Keep 95% of knowns, or balance precision and recall. Default: accept.")
+]
 Device = Annotated[Text, _option("Model", "D", "cpu, cuda, cuda:1, mps... Default: the best at hand.")]
 
 Benchmark = Annotated[Text, _option("Run", "LISTS", "An SC-OOD folder of lists, or a YAML map of class folders.")]
@@ -61,7 +65,7 @@ Precision = Annotated[
     float | None,
     typer.Option(metavar="F", help="For a project: the precision to aim for. Default: balance it with recall."),
 ]
-ProjectFolder = Annotated[Path, typer.Argument(metavar="PROJECT", help="A project's folder.", show_default=False)]
+ProjectPath = Annotated[Path, typer.Argument(metavar="PROJECT", help="A project's folder.", show_default=False)]
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.", show_default=False)]
 
 

@@ -8,7 +8,7 @@ from osal.project.answers import Issued
 from osal.project.audit import Audit, Interval
 from osal.project.exchange.label_studio import config_path
 from osal.project.exporting import Exported
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.project.status import Outlook, Status
 
 SHOWN_SUSPECTS = 10
@@ -51,7 +51,7 @@ def show_query(batch: Issued, project: Path, out: Path) -> None:
     if out.suffix.lower() == ".csv":
         say("Fill in the column `label` with a class, unknown or skip, then run `osal import`.")
         return
-    source = Path(Project(project).require_source())
+    source = Path(ProjectFolder(project).require_source())
     say("Start Label Studio with\n  LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true")
     say(f"  LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={shlex.quote(str(source.parent))}")
     say(f"Give a project the labelling config in {config_path(out)}, and {source} as a Local Files source")

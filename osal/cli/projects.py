@@ -18,7 +18,7 @@ Several = list[str] | None
 
 @app.command(rich_help_panel=PANEL)
 def init(
-    project: options.ProjectFolder,
+    project: options.ProjectPath,
     data: Annotated[str, typer.Option(metavar="SOURCE", help="A folder of images at any depth, or another source.")],
     classes: Annotated[str, typer.Option(metavar="a,b,c", help="The classes that you want.")],
     examples: Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of examples for each class.")] = None,
@@ -47,7 +47,7 @@ def init(
 
 @app.command(rich_help_panel=PANEL)
 def label(
-    project: options.ProjectFolder,
+    project: options.ProjectPath,
     budget: Annotated[int, typer.Option(metavar="N", help="Images in a batch.")] = 48,
     port: Annotated[int, typer.Option(metavar="P", help="0 takes any free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
@@ -65,7 +65,7 @@ def label(
 
 @app.command(rich_help_panel=PANEL)
 def query(
-    project: options.ProjectFolder,
+    project: options.ProjectPath,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A new .csv, or .json for Label Studio.")],
     budget: Annotated[int | None, typer.Option(metavar="N", help="Default: 100, or 200 for an audit.")] = None,
     audit: Annotated[bool, typer.Option("--audit", help="A random sample for `osal status` to measure on.")] = False,
@@ -81,7 +81,7 @@ def query(
 
 @app.command("import", rich_help_panel=PANEL)
 def import_answers(
-    project: options.ProjectFolder,
+    project: options.ProjectPath,
     file: Annotated[
         str | None, typer.Argument(help="CSV, an export of Label Studio, CVAT or osal, or class folders.")
     ] = None,
@@ -128,7 +128,7 @@ def import_answers(
 
 
 @app.command(rich_help_panel=PANEL)
-def status(project: options.ProjectFolder, device: options.Device = None) -> None:
+def status(project: options.ProjectPath, device: options.Device = None) -> None:
     """Am I done? Labels, knowns likely left, doubtful labels, precision and recall."""
     flags = options.keywords(locals())
     from osal.cli import display, project_display
@@ -139,7 +139,7 @@ def status(project: options.ProjectFolder, device: options.Device = None) -> Non
 
 @app.command(rich_help_panel=PANEL)
 def export(
-    project: options.ProjectFolder,
+    project: options.ProjectPath,
     formats: Annotated[str, typer.Option("--format", metavar="a,b", help="csv, folders, imagefolder, onnx.")] = "csv",
     precision: options.Precision = None,
     device: options.Device = None,
@@ -155,7 +155,7 @@ def export(
 
 @app.command(rich_help_panel=PANEL)
 def edit(
-    project: options.ProjectFolder,
+    project: options.ProjectPath,
     add: Annotated[Several, typer.Option(metavar="NAME", help="A new class.")] = None,
     rename: Annotated[Several, typer.Option(metavar="OLD=NEW", help="Rename a class.")] = None,
     merge: Annotated[Several, typer.Option(metavar="OLD=INTO", help="Into another class, or into unknown.")] = None,
@@ -169,7 +169,7 @@ def edit(
 
 
 @app.command(rich_help_panel=PANEL)
-def embed(project: options.ProjectFolder, device: options.Device = None) -> None:
+def embed(project: options.ProjectPath, device: options.Device = None) -> None:
     """Finish embedding, or take in new images now."""
     flags = options.keywords(locals())
     from osal.cli import display, project_display

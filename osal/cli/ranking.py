@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from osal.cli.display import percent, say
+from osal.cli.display import percent, say, show_split
+from osal.config import Settings
+from osal.data.split import Split
 from osal.simulation.compare.cell import Cell
 from osal.simulation.compare.comparing import CellObserver
 from osal.simulation.report import tables
@@ -11,6 +13,11 @@ from osal.simulation.report.reporting import PAGE, Report
 
 
 class CellPrinter(CellObserver):
+    def read(self, settings: Settings, split: Split) -> None:
+        show_split(settings, split)
+        if not settings.known_classes:
+            say(f"That is seed {settings.seed}; each seed draws its own known classes.")
+
     def planned(self, folder: Path, total: int, missing: int) -> None:
         self.done, self.total = total - missing, total
         say(f"{total} cells in {folder}: {self.done} up to date, {missing} to run")
@@ -35,4 +42,6 @@ def show_report(report: Report) -> None:
         say(ranking.verdict, style="bold")
     for cell, reason in report.failures.items():
         say(f"Failed: {cell}: {reason}", style="red")
+    for label, reason in report.left_out.items():
+        say(f"Not in this report: {label}: {reason}", style="yellow")
     say(f"\nSaved in {report.folder}; open {report.folder / PAGE}")

@@ -42,7 +42,7 @@ def find_bit_depth(*parts: Array) -> int:
 
 def _is_deep(item: Item) -> bool:
     if not isinstance(item, str | Packed):
-        return bool(item.dtype == np.uint16)
+        return bool(np.asarray(item).dtype == np.uint16)
     if str(item).lower().endswith(NEVER_DEEP):
         return False
     with suppress(Unreadable), open_file(item) as file:
@@ -73,7 +73,7 @@ def _depth(item: Item) -> int:
     if not _is_deep(item):
         return 0
     if not isinstance(item, str | Packed):
-        return depth_for(item.max(initial=0))
+        return depth_for(np.asarray(item).max(initial=0))
     with suppress(Unreadable), open_file(item) as file:
         return decoding.read(file, file_depth)
     return 0

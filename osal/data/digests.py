@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
+
 from osal.conventions import Array
 from osal.data.cache import Cache
 from osal.data.images import Item, Packed, open_file
@@ -19,7 +21,8 @@ def digest_of(item: Item) -> bytes:
     if isinstance(item, str | Packed):
         with open_file(item) as file:
             return hashlib.file_digest(file, "sha256").digest()[:16]
-    return hashlib.sha256(repr(item.shape).encode() + item.tobytes()).digest()[:16]
+    values = np.asarray(item)
+    return hashlib.sha256(repr(values.shape).encode() + values.tobytes()).digest()[:16]
 
 
 def digests_of(items: Array, digest: Callable[[Item], bytes] = digest_of) -> Iterator[bytes]:

@@ -3,6 +3,7 @@
 import io
 import os
 import stat
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -38,7 +39,17 @@ class Packed:
         return self.name
 
 
-Item = str | Packed | Array
+class Deferred(ABC):
+    """An image in the caller's hands, whose pixels are made each time that NumPy asks for them."""
+
+    @abstractmethod
+    def pixels(self) -> Array: ...
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> Array:
+        return self.pixels()
+
+
+Item = str | Packed | Deferred | Array
 
 
 @contextmanager
@@ -64,8 +75,9 @@ def open_image(item: Item, at_least: int | None = None, bit_depth: int | None = 
     is scaled by `bit_depth`, or else by its own depth.
     """
     if not isinstance(item, str | Packed):
+        values = np.asarray(item)
         try:
-            pixels = from_deep(item, bit_depth) if item.dtype == np.uint16 else item
+            pixels = from_deep(values, bit_depth) if values.dtype == np.uint16 else values
         except ValueError as error:
             raise Unreadable(str(item), str(error)) from None
         return Image.fromarray(pixels).convert("RGB")

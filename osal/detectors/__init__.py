@@ -1,1 +1,6 @@
-"""Detectors score how known an image looks. A higher score always means more likely known."""
+"""Detectors score images, and a higher score means more likely known. Subclass `Detector` or `Direct`."""
+
+from osal.detectors.base import Detector, Direct
+from osal.models.activations import Activations
+
+__all__ = ["Activations", "Detector", "Direct"]

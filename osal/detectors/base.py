@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Self
 
 import torch
 from pydantic import Field
@@ -17,9 +17,15 @@ Percentile = Annotated[float, Field(ge=0, le=100)]
 
 
 class Detector(Method):
+    kind = "detector"
+
     @abstractmethod
     def scorer(self, known: Activations) -> Scorer:
         """Take what is needed from the known training images, and return the scoring function."""
+
+    def tuned(self, known: Activations) -> Self:
+        """The same detector, with whatever it would search the training images for written into its options."""
+        return self
 
     def fit(self, known: Activations) -> Callable[[Activations], Array]:
         with torch.no_grad():

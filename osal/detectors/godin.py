@@ -1,5 +1,5 @@
 from collections.abc import Set
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import NonNegativeFloat
 from torch import Tensor
@@ -28,8 +28,11 @@ class GeneralizedOdinScore(Detector):
         return {Need.DIVISOR, Need.PIXELS} if self.step else {Need.DIVISOR}
 
     def scorer(self, known: Activations) -> Scorer:
-        step = self.best_step(known) if self.step == "auto" else self.step
+        step = float(self.tuned(known).step)
         return lambda seen: self.unperturbed(seen.nudged(self.unperturbed, [step])[0])
+
+    def tuned(self, known: Activations) -> Self:
+        return self.model_copy(update={"step": self.best_step(known)}) if self.step == "auto" else self
 
     def best_step(self, known: Activations) -> float:
         means = [float(self.unperturbed(each).mean()) for each in known[:SEARCH_IMAGES].nudged(self.unperturbed, STEPS)]

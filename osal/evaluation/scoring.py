@@ -8,13 +8,14 @@ import numpy as np
 
 from osal.conventions import UNKNOWN, Array
 from osal.evaluation.benchmarks import Benchmark
-from osal.evaluation.calibration import Calibration, calibration_error
 from osal.evaluation.metrics import METRICS, Metrics, auroc, detection_errors, fpr95, scood_metrics
+from osal.evaluation.reliability import calibration_error, top_probability
 from osal.models.activations import Activations
 
 COLUMNS = (
     *("detector", "protocol", "dataset", *METRICS, "detection_error", "min_detection_error"),
     *("open_accuracy", "known_accepted", "unknown_rejected", "ece", "unseen_fpr95", "unseen_auroc", "mmd", "sets"),
+    *("open_precision", "open_recall"),
 )
 
 Row = dict[str, Any]
@@ -26,14 +27,14 @@ class Scored:
 
     labels: Array
     predictions: Array
-    confidence: Array
+    class_probability: Array  # that the prediction is right, if the image is known
     scores: Array
     is_unseen: Array
 
     def joined(self, other: "Scored", protocol: str) -> "Scored":
         """By source (`dd`) the other set is all OOD; by content (`sc`) it keeps its known images."""
         labels = other.labels if protocol == "sc" else np.full(len(other.labels), UNKNOWN)
-        theirs = (labels, other.predictions, other.confidence, other.scores, other.is_unseen)
+        theirs = (labels, other.predictions, other.class_probability, other.scores, other.is_unseen)
         return Scored(*(np.concatenate(pair) for pair in zip(vars(self).values(), theirs, strict=True)))
 
     @property
@@ -44,7 +45,9 @@ class Scored:
         known, unknown = self.sides
         metrics = scood_metrics(self.scores, self.labels, self.predictions)
         is_known = self.labels >= 0
-        metrics["ece"] = calibration_error(self.confidence[is_known], (self.predictions == self.labels)[is_known])
+        metrics["ece"] = calibration_error(
+            self.class_probability[is_known], (self.predictions == self.labels)[is_known]
+        )
         if len(unknown):
             metrics |= detection_errors(known, unknown)
         if len(unseen := self.scores[self.is_unseen]):
@@ -52,6 +55,10 @@ class Scored:
         if threshold is not None:
             decisions = np.where(self.scores >= threshold, self.predictions, UNKNOWN)
             metrics["open_accuracy"] = float((decisions == self.labels).mean())
+            right = (decisions == self.labels)[is_known].sum()
+            accepted = (decisions != UNKNOWN).sum()
+            metrics["open_precision"] = float(right / accepted) if accepted else None
+            metrics["open_recall"] = float(right / is_known.sum())
             metrics["known_accepted"] = float((known >= threshold).mean())
             metrics["unknown_rejected"] = float((unknown < threshold).mean()) if len(unknown) else None
         return metrics
@@ -61,12 +68,13 @@ def score(
     benchmark: Benchmark,
     seen: Mapping[str, Activations],
     scorer: Callable[[Activations], Array],
-    calibration: Calibration,
+    temperature: float,
 ) -> dict[str, Scored]:
     scored = {}
     for name, each in seen.items():
-        labels, confidence = benchmark.sets[name].labels, calibration.confidence(each.logits.cpu().numpy())
-        scored[name] = Scored(labels, each.predictions, confidence, scorer(each), benchmark.is_unseen(name))
+        probability = top_probability(each.logits.cpu().numpy(), temperature)
+        labels = benchmark.sets[name].labels
+        scored[name] = Scored(labels, each.predictions, probability, scorer(each), benchmark.is_unseen(name))
     return scored
 
 

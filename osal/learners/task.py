@@ -85,6 +85,7 @@ class Task:
 
 
 class Learner(Method):
+    kind = "learner"
     provides: ClassVar[Set[Need]] = frozenset({Need.LINEAR_CLASSIFIER})
     detector: ClassVar[str | None] = "energy"  # unless the settings name another; None leaves it to the encoder
 

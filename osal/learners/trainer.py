@@ -17,7 +17,7 @@ from osal.data.augment import augment
 from osal.errors import OsalError
 from osal.learners.replay import replayed
 from osal.learners.task import Task, balancing_weights
-from osal.models.model import DIVERGED, torch_generator
+from osal.models.model import DIVERGED, WithOwnWeights, torch_generator
 from osal.utils.progress import track
 
 
@@ -57,7 +57,7 @@ class Trainer:
         batches = self.stream(self.rows)
         for index in track(range(self.steps), "Training"):
             for group in self.optimizer.param_groups:
-                group["lr"] = learning_rate(self.training, index / self.steps)
+                group["lr"] = group["rate"] * learning_rate(self.training, index / self.steps)
             batch = next(batches)
             starts_epoch = index * self.training.epochs % self.steps < self.training.epochs
             yield Step(batch.rows, batch.inputs, self.labels[batch.rows], index / self.steps, starts_epoch)
@@ -109,12 +109,18 @@ class Trainer:
         return descend
 
     def _optimizer(self, undecayed: set[nn.Parameter]) -> torch.optim.Optimizer:
-        parameters = list(self.network.parameters())
+        pretrained = WithOwnWeights.parameters_in(self.network)
+        new = [each for each in self.network.parameters() if each not in pretrained]
         groups: list[dict[str, Any]] = [
-            {"params": [each for each in parameters if each not in undecayed]},
-            {"params": [each for each in parameters if each in undecayed], "weight_decay": 0.0},
+            {"params": [each for each in new if each not in undecayed], "rate": 1.0},
+            {"params": [each for each in new if each in undecayed], "rate": 1.0, "weight_decay": 0.0},
+            {
+                "params": [each for each in self.network.parameters() if each in pretrained],
+                "rate": self.training.encoder_rate,
+            },
         ]
-        lr, decay = self.training.lr, self.training.weight_decay
+        lr = self.training.lr
+        decay = self.training.weight_decay
         if self.training.optimizer == "sgd":
             return torch.optim.SGD(groups, lr, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)
         return torch.optim.AdamW(groups, lr, weight_decay=decay, fused=True)

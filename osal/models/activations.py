@@ -9,6 +9,7 @@ from torch import Tensor
 
 from osal.conventions import Array
 from osal.data.samples import Samples
+from osal.errors import OsalError
 from osal.models.encoder import Preprocessor
 from osal.models.model import Model
 from osal.utils.progress import track
@@ -18,40 +19,62 @@ GRADIENT_BATCH = 16
 
 @dataclass(frozen=True, eq=False)
 class Activations:
-    """`labels` are there for the training images alone, and `samples` is called only for gradients to the pixels."""
+    """What a detector is given of some images.
+
+    Attributes:
+        model: The trained network.
+        features: What its classifier takes, N x width.
+        labels: Each image's class, as a position; only the training images have them.
+        images: Gives the images themselves. It is called only for gradients on the pixels.
+    """
 
     model: Model
-    preprocessor: Preprocessor
     features: Tensor
-    samples: Callable[[], Samples]
     labels: Array | None = None
+    images: Callable[[], tuple[Preprocessor, Samples]] | None = None
 
     @cached_property
     def logits(self) -> Tensor:
+        """The classifier's outputs, N x C."""
         logits: Tensor = self.model.classifier(self.features)
         return logits
 
     @property
     def predictions(self) -> Array:
+        """Each image's likeliest known class, as a position."""
         return self.logits.argmax(1).cpu().numpy()
 
+    def labelled(self, labels: Array) -> "Activations":
+        return replace(self, labels=labels)
+
     def __getitem__(self, rows: slice) -> "Activations":
+        def images() -> tuple[Preprocessor, Samples]:
+            preprocessor, samples = self._require_images()
+            return preprocessor, samples[rows]
+
         labels = None if self.labels is None else self.labels[rows]
-        return replace(self, features=self.features[rows], samples=lambda: self.samples()[rows], labels=labels)
+        return Activations(self.model, self.features[rows], labels, images)
 
     def nudged(self, objective: Callable[["Activations"], Tensor], steps: Sequence[float]) -> list["Activations"]:
-        """The images seen again after each step along the sign of the objective's gradient on the pixels."""
+        """The images' activations after each step along the sign of the objective's gradient on the pixels."""
         if not any(steps):
             return [self for _ in steps]
-        samples, batches = self.samples(), []
+        preprocessor, samples = self._require_images()
+
+        def encode(pixels: Tensor) -> Tensor:
+            return self.model.features(preprocessor.from_pixels(pixels))
+
+        batches = []
         for start in track(range(0, len(samples), GRADIENT_BATCH), "Taking gradients"):
-            pixels = self.preprocessor.pixels(samples[start : start + GRADIENT_BATCH]).to(self.model.device) / 255
+            pixels = preprocessor.pixels(samples[start : start + GRADIENT_BATCH]).to(self.model.device) / 255
             with torch.enable_grad():
-                value = objective(replace(self, features=self._encode(pixels.requires_grad_()))).sum()
+                value = objective(replace(self, features=encode(pixels.requires_grad_()))).sum()
                 direction = torch.autograd.grad(value, pixels)[0].sign()
             with torch.no_grad():
-                batches.append([self._encode(pixels + step * direction) for step in steps])
+                batches.append([encode(pixels + step * direction) for step in steps])
         return [replace(self, features=torch.cat(parts)) for parts in zip(*batches, strict=True)]
 
-    def _encode(self, pixels: Tensor) -> Tensor:
-        return self.model.features(self.preprocessor.from_pixels(pixels))
+    def _require_images(self) -> tuple[Preprocessor, Samples]:
+        if self.images is None:
+            raise OsalError("this detector takes a gradient on pixels, and the model has only these images' embeddings")
+        return self.images()

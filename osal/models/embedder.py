@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from osal.conventions import Array
 from osal.data.cache import Cache
-from osal.data.images import Resizing
+from osal.data.images import Packed, Resizing
 from osal.data.pixels import FULL_DEPTH
 from osal.data.samples import Samples
 from osal.errors import OsalError, Unreadable
@@ -45,6 +45,7 @@ class Embedder(Preprocessor):
         exact: bool,
     ) -> None:
         self._load = load
+        self.caches_arrays = True
         self.resizing = resizing
         self.device = device
         self.weights_digest = description.weights_digest
@@ -61,13 +62,19 @@ class Embedder(Preprocessor):
 
     def inputs(self, samples: Samples) -> Tensor:
         samples = samples.at_depth(self.resizing.bit_depth)
-        return torch.from_numpy(joined(self._steps(samples), len(samples)))
+        is_cached = self.caches_arrays or all(isinstance(item, str | Packed) for item in samples.items)
+        steps = self._cached_steps(samples) if is_cached else self._steps(samples)
+        return torch.from_numpy(joined(steps, len(samples)))
 
     def from_pixels(self, pixels: Tensor) -> Tensor:
         embeddings: Tensor = self.network((pixels - self.mean) / self.std)
         return embeddings
 
     def _steps(self, samples: Samples) -> Iterator[Array]:
+        for batch in track(blocks(len(samples), batch_size(BATCH, self.device)), f"Embedding {len(samples):,} images"):
+            yield self._forward(samples[batch])
+
+    def _cached_steps(self, samples: Samples) -> Iterator[Array]:
         """Each batch is kept as it is done, so an interrupted pass goes on where it stopped."""
         for step in track(blocks(len(samples), STEP), f"Embedding {len(samples):,} images"):
             digests = samples.digests[step]
@@ -82,16 +89,20 @@ class Embedder(Preprocessor):
             yield np.frombuffer(b"".join(vectors[digest] for digest in digests), "<f4").reshape(len(digests), -1)
 
     def _embed(self, samples: Samples, expected: list[bytes]) -> Array:
+        embeddings = self._forward(samples)
+        # Hashed again, or the cache would for ever give one image's embedding for another.
+        for item, digest, before in zip(samples.items, samples.digests, expected, strict=True):
+            if digest != before:
+                raise Unreadable(str(item), "it changed while it was being read")
+        return embeddings
+
+    def _forward(self, samples: Samples) -> Array:
         def forward(pixels: Tensor) -> Tensor:
             return self.from_pixels(pixels / 255).float()
 
         _ = self.network  # loaded outside autocast
         with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.is_halved):
             embeddings = in_batches(forward, self.pixels(samples), self.at_once, self.device).cpu().numpy()
-        # Hashed again, or the cache would for ever give one image's embedding for another.
-        for item, digest, before in zip(samples.items, samples.digests, expected, strict=True):
-            if digest != before:
-                raise Unreadable(str(item), "it changed while it was being read")
         broken = samples.ids[~np.isfinite(embeddings).all(1)]
         if len(broken):
             raise OsalError(f"the encoder's embedding of {broken[0]} is not finite")

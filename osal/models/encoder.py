@@ -49,6 +49,9 @@ class Encoder(Method):
     def default_size(self, source_size: int) -> int | None:
         """The side of the images that it sees, given that of the training images (0 for photos)."""
 
+    def default_training(self) -> Training:
+        return self.training
+
     def fitting_size(self, size: int) -> int:
         """The side to use in place of this one, so that the encoder sees the whole frame."""
         return size

@@ -42,6 +42,14 @@ class MixedPrecision(nn.Sequential):
         return input.float() if input.ndim == 2 else input  # maps go on to the next stage, and features to the heads
 
 
+class WithOwnWeights(nn.Sequential):
+    """Layers that came with their weights. They are not drawn anew, and learn at `training.encoder_rate`."""
+
+    @classmethod
+    def parameters_in(cls, network: nn.Module) -> set[nn.Parameter]:
+        return {each for part in network.modules() if isinstance(part, cls) for each in part.parameters()}
+
+
 class Centring(nn.Module):
     centre: Tensor
 
@@ -89,7 +97,9 @@ class Model(nn.Module):
         return self.classifier
 
     def place(self, device: torch.device) -> "Model":
-        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # A user's layers may call `view`, which fails on what channels-last weights give.
+        layout = torch.preserve_format if WithOwnWeights.parameters_in(self) else torch.channels_last
+        self.to(device, memory_format=layout)  # type: ignore[call-overload]
         return self
 
     def features(self, inputs: Tensor) -> Tensor:
@@ -132,8 +142,9 @@ def torch_generator(rng: Generator, device: torch.device | str = "cpu") -> torch
 def initialise(network: nn.Module, rng: Generator) -> None:
     """Redraw the weights from `rng`, as torch would from its global generator."""
     source = torch_generator(rng)
+    kept = WithOwnWeights.parameters_in(network)
     for layer in network.modules():
-        if isinstance(layer, nn.Linear | nn.Conv2d):
+        if isinstance(layer, nn.Linear | nn.Conv2d) and kept.isdisjoint(layer.parameters()):
             bound = 1 / math.sqrt(layer.weight[0].numel())
             for parameter in layer.parameters():
                 parameter.copy_(torch.empty(parameter.shape).uniform_(-bound, bound, generator=source))

@@ -103,6 +103,10 @@ class AnswerLog:
         asked = batch.questions if batch.round > self._recalled else []
         return [each for each in asked if each.digest not in self.latest or self.place[each.digest] < batch.after]
 
+    def has_answers(self, batch: Issued) -> bool:
+        """Whether any of its questions was answered after it was handed out."""
+        return any(each.digest in self.latest and self.place[each.digest] >= batch.after for each in batch.questions)
+
     def out(self) -> dict[bytes, int]:
         """The round that each open question belongs to."""
         return {question.digest: batch.round for batch in self.batches for question in self.unanswered(batch)}

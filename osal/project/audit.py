@@ -10,7 +10,7 @@ import numpy as np
 from osal.conventions import UNKNOWN, Array, Generator, generator, label_names
 from osal.errors import OsalError
 from osal.project.answers import WITHDRAWN, AnswerLog, Batch
-from osal.project.decisions import Judge
+from osal.project.model import ProjectModel
 
 DRAWS = 10_000
 
@@ -40,10 +40,10 @@ def require_whole(waiting: int) -> None:
         raise OsalError(f"an audit samples the whole pool, and {waiting:,} images are not embedded yet")
 
 
-def draw_audit(judge: Judge, size: int | None = None) -> Batch:
+def draw_audit(model: ProjectModel, size: int | None = None) -> Batch:
     """Half of it goes to the predicted classes, and half to bands of the rejected images that double in length."""
-    pool, log, decisions = judge.pool, judge.log, judge.of_pool
-    rows = np.setdiff1d(judge.unanswered, pool.rows(log.latest.keys() | log.out().keys() | log.audited))
+    pool, log, decisions = model.pool, model.log, model.decisions
+    rows = np.setdiff1d(model.unanswered, pool.rows(log.latest.keys() | log.out().keys() | log.audited))
     if not len(rows):
         raise OsalError("there is nothing to audit: every image has an answer, or is out")
     rows = rows[np.argsort(-decisions.scores[rows], kind="stable")]
@@ -55,7 +55,7 @@ def draw_audit(judge: Judge, size: int | None = None) -> Batch:
     size = size or max(200, 20 * len(log.classes))
     if size < 2 * len(strata):
         raise OsalError(f"an audit of this project takes at least {2 * len(strata)} images, not {size}")
-    rng, names = generator(judge.setup.settings.seed, "audit", len(log.batches)), label_names(log.classes)
+    rng, names = generator(pool.project.recipe.seed, "audit", len(log.batches)), label_names(log.classes)
     notes, chosen = [], []
     for members, count in zip(strata, _allot(size, [len(each) for each in strata], shares), strict=True):
         # Evenly spaced from a random start, which spreads the sample over nearest classes and scores.
@@ -73,7 +73,8 @@ def last_audit(log: AnswerLog) -> Audit | None:
     answered = log.audited & log.latest.keys()
     for batch in reversed(log.batches):
         if batch.strata and all(question.digest in answered for question in batch.questions):
-            since = {each.digest for each in log.history[batch.after :] if each.source != "edit"} - log.audited
+            since = {each.digest for each in log.history[batch.after :] if each.source != "edit"}
+            since = since & log.latest.keys() - log.audited
             found = estimates(batch.strata, log.classes, log.answer, partial(log.name_now, batch))
             return Audit(len(batch.questions), len(since), *found)
     return None

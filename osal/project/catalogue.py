@@ -57,10 +57,10 @@ class Catalogue:
             return {digest for (digest,) in database.execute("SELECT digest FROM vectors")}
 
     def vectors(self, digests: Iterable[bytes] | None = None) -> dict[bytes, bytes]:
-        """The float32 embeddings that it has for these digests, or all."""
+        """The float32 embeddings that it has for these digests, or all in the order in which they were added."""
         with self._database() as database:
             if digests is None:
-                return dict(database.execute("SELECT * FROM vectors"))
+                return dict(database.execute("SELECT * FROM vectors ORDER BY rowid"))
             statement = "SELECT * FROM vectors WHERE digest = ?"
             return dict(row for digest in digests for row in database.execute(statement, (digest,)))
 

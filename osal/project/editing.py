@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from osal.config import comma_separated
-from osal.project.folder import Project, whereabouts
+from osal.project.folder import ProjectFolder, whereabouts
+from osal.utils.calls import public
 
 
+@public
 def edit(
     project: str | Path,
     *,
-    add: Sequence[str] = (),
+    add: str | Sequence[str] = (),
     rename: Mapping[str, str] | None = None,
     merge: Mapping[str, str] | None = None,
     data: str | Path | None = None,
@@ -32,7 +34,7 @@ def edit(
     Example:
         >>> osal.edit("album", add=["horn"], rename={"golf": "golf ball"})
     """
-    opened = Project(project)
+    opened = ProjectFolder(project)
     with opened.writing() as log:
         for name in comma_separated(add):
             log.add_class(name)

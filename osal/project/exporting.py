@@ -11,15 +11,17 @@ from osal.data.digests import digest_of
 from osal.data.images import Item
 from osal.errors import OsalError, not_among
 from osal.evaluation.scoring import Row
+from osal.models.embedder import Embedder
 from osal.project import outputs
 from osal.project.copies import distinct, file_name, folder_name, write_copy
-from osal.project.decisions import Judge
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.project.indexing import Indexer
+from osal.project.model import ProjectModel
 from osal.project.onnx_model import write_onnx
 from osal.project.outputs import SOURCES
-from osal.project.prediction import judge_whole, pool_rows
+from osal.project.prediction import pool_rows, whole_model
 from osal.simulation.prediction import COLUMNS
+from osal.utils.calls import public
 from osal.utils.files import numbered, require_empty, write_text
 from osal.utils.outputs import claim
 from osal.utils.progress import track
@@ -37,6 +39,7 @@ class Exported:
     absent: int
 
 
+@public
 def export(
     project: str | Path,
     *,
@@ -61,35 +64,37 @@ def export(
         >>> osal.export("album", formats="csv,folders").folder
         PosixPath('album/export-1')
     """
-    opened = Project(project, device)
+    opened = ProjectFolder(project, device)
     wanted = set(comma_separated(formats))
     folder = Path(out) if out else numbered(opened.folder / "export")
     _require_possible(opened, wanted, folder)
     indexer = Indexer(opened)
-    judge = judge_whole(indexer, precision)
+    model = whole_model(indexer, precision)
+    everything = pool_rows(model)
     claim(folder, "export")
-    everything = pool_rows(judge)
     # What the model is sure is junk would be most of the pool, copied for nothing.
     copied = [row for row in everything if (row["source"], row["label"]) != ("sure", "unknown")]
     counts = {}
     for source in SOURCES:
         rows = [row for row in everything if row["source"] == source]
         counted = Counter(row["label"] for row in rows)
-        counts[source] = {name: counted[name] for name in (*judge.log.classes, "unknown")}
+        counts[source] = {name: counted[name] for name in (*model.log.classes, "unknown")}
         if "csv" in wanted:
             write_csv(folder / f"{source}.csv", COLUMNS, rows)
         if "imagefolder" in wanted:
             own = [row for row in copied if row["source"] == source]
             _write_imagefolder(indexer, own, folder / "imagefolder" / source)
     if "folders" in wanted:
-        _write_folders(indexer, judge, copied, folder / "folders")
-    absent = _write_absent(judge, folder / "absent.csv")
+        _write_folders(indexer, model, copied, folder / "folders")
+    absent = _write_absent(model, folder / "absent.csv")
     if "onnx" in wanted:
-        write_onnx(judge, folder / "model.onnx")
+        embedder = opened.recipe.preprocessor
+        assert isinstance(embedder, Embedder)
+        write_onnx(model.predictor, embedder, folder / "model.onnx")
     return Exported(folder, counts, absent)
 
 
-def _require_possible(project: Project, formats: set[str], folder: Path) -> None:
+def _require_possible(project: ProjectFolder, formats: set[str], folder: Path) -> None:
     for name in formats - set(FORMATS):
         raise not_among("format", name, FORMATS)
     require_empty(folder)  # an earlier export may hold a person's corrections
@@ -102,19 +107,19 @@ def _require_possible(project: Project, formats: set[str], folder: Path) -> None
             raise OsalError(f"{folder} lies among the project's own images; choose another --out")
 
 
-def _write_folders(indexer: Indexer, judge: Judge, rows: list[Row], folder: Path) -> None:
+def _write_folders(indexer: Indexer, model: ProjectModel, rows: list[Row], folder: Path) -> None:
     items = _items(indexer, rows)
     paths = distinct(
         f"{row['source']}/{folder_name(row['label'])}/{file_name(row['id'], item)}"
         for row, item in zip(rows, items, strict=True)
     )
     _copy(items, paths, folder)
-    files = [judge.pool.ready[row["id"]] for row in rows]
+    files = [model.pool.ready[row["id"]] for row in rows]
     by_digest = []
     for row, item, path, file in zip(rows, items, paths, files, strict=True):
         digest = file.digest if isinstance(item, str) else digest_of(str(folder / path))
         by_digest.append(row | {"id": digest.hex()})
-    record = outputs.remember(indexer.project, judge.log, "copies", by_digest, [file.key for file in files])
+    record = outputs.remember(indexer.project, model.log, "copies", by_digest, [file.key for file in files])
     claim(folder, record)  # by which an import finds the record, wherever the folder has gone
 
 
@@ -130,14 +135,14 @@ def _write_imagefolder(indexer: Indexer, rows: list[Row], folder: Path) -> None:
     write_text(folder / "metadata.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
 
 
-def _write_absent(judge: Judge, path: Path) -> int:
+def _write_absent(model: ProjectModel, path: Path) -> int:
     """List the answers on images that are not in the pool, and return their number."""
-    answers = [each for each in judge.log.latest.values() if each.answer != "skip"]
-    absent = [each for each in answers if not judge.pool.shows(each.digest)]
+    answers = [each for each in model.log.latest.values() if each.answer != "skip"]
+    absent = [each for each in answers if not model.pool.shows(each.digest)]
     if absent:
         ids = distinct(each.id for each in absent)
         rows = [{"id": name, "label": each.answer, "source": "person"} for name, each in zip(ids, absent, strict=True)]
-        record = outputs.remember(judge.pool.project, judge.log, "absent", rows, [each.digest for each in absent])
+        record = outputs.remember(model.pool.project, model.log, "absent", rows, [each.digest for each in absent])
         claim(path.parent, record)
         write_csv(path, ("id", "label"), rows)
     return len(absent)

@@ -16,8 +16,7 @@ from osal.storage.database import is_writable
 from osal.storage.project_store import ProjectStore
 
 if TYPE_CHECKING:
-    from osal.models.encoder import Preprocessor
-    from osal.simulation.setup import Setup
+    from osal.core.recipe import Recipe
 
 
 class Ready(NamedTuple):
@@ -27,12 +26,14 @@ class Ready(NamedTuple):
     digest: bytes
 
 
-class Project:
+class ProjectFolder:
     """Opening one, and reading or writing its answers, does not import torch."""
 
-    def __init__(self, folder: str | Path, device: str = "auto") -> None:
+    def __init__(self, folder: str | Path, device: Any = "auto", **objects: Any) -> None:
+        """`objects` are a user's own encoder, learner or detector, in place of the stored names."""
+        self._overrides = {"device": device, **objects}
         self.folder = Path(folder)
-        self.settings = Settings.parse(self._facts()["settings"] | {"device": device})
+        self.settings = Settings.parse(self._facts()["settings"])
         self.catalogue = Catalogue(self.folder)
         self.keys = Keys(self.folder)
 
@@ -81,17 +82,11 @@ class Project:
         return source
 
     @cached_property
-    def setup(self) -> "Setup":
-        from osal.simulation.setup import Setup
+    def recipe(self) -> "Recipe":
+        from osal.core.recipe import Recipe
 
-        return Setup.of(self.settings)
-
-    @cached_property
-    def preprocessor(self) -> "Preprocessor":
-        preprocessor = self.setup.open_preprocessor()
-        if preprocessor.weights_digest != self._facts()["encoder_weights"]:
-            raise OsalError(f"the weights of {self.settings.encoder} are not those that {self.folder} began with")
-        return preprocessor
+        facts = self._facts()
+        return Recipe.stored(facts["settings"], facts["encoder_weights"], self._overrides)
 
     def _keep_embeddings(self, store: ProjectStore) -> None:
         lacking = store.lacking_embeddings()

@@ -19,7 +19,7 @@ from osal.data.summary import Summary
 from osal.errors import Unreadable
 from osal.models.embedder import BATCH
 from osal.project.catalogue import File
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.storage.database import is_writable
 from osal.utils.blocks import blocks
 from osal.utils.progress import track
@@ -35,7 +35,7 @@ class Indexer:
     If the source is out of reach, the catalogue stays as it is.
     """
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: ProjectFolder) -> None:
         self.project = project
         source = project.source
         self.samples, self.summary = (
@@ -54,6 +54,11 @@ class Indexer:
         self._embedded = self.project.catalogue.digests()
         self._files = self.project.catalogue.files()
         return self._waiting()
+
+    def paths(self) -> dict[str, str]:
+        """The file of each image that has one, by id."""
+        items = zip(self.samples.ids, self.samples.items, strict=True)
+        return {name: item for name, item in items if isinstance(item, str)}
 
     def steps(self, *, wait: bool = False) -> Iterator[int]:
         """Take in a batch at a time, and yield how many images are left. If another process is at it, leave it."""
@@ -100,7 +105,7 @@ class Indexer:
         """As the catalogue stood when it was last read."""
         ids = self.samples.ids.tolist()
         is_done = np.array([self._is_done(name) for name in ids], bool)
-        order = generator(self.project.settings.seed, "intake").permutation(len(ids))
+        order = generator(self.project.settings.seed, "shuffle").permutation(len(ids))
         rows = sorted(order[~is_done[order]].tolist(), key=lambda row: ids[row] not in self._files)
         return np.array(rows, np.int64)
 
@@ -160,7 +165,7 @@ class Indexer:
         """Embed what is new, and return the digests of all."""
         new = np.flatnonzero([digest not in self._embedded for digest in samples.digests])
         if len(new):
-            vectors = self.project.preprocessor.inputs(samples[new]).numpy()
+            vectors = self.project.recipe.preprocessor.inputs(samples[new]).numpy()
             self.project.catalogue.add_vectors(dict(zip((samples.digests[row] for row in new), vectors, strict=True)))
             self._embedded.update(samples.digests)
         return samples.digests

@@ -11,7 +11,7 @@ import numpy as np
 
 from osal.conventions import Array
 from osal.project.answers import AnswerLog
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.storage.database import is_writable
 from osal.storage.project_store import StoredOutput
 
@@ -54,7 +54,7 @@ class Output:
 
 
 def remember(
-    project: Project, log: AnswerLog, kind: Kind, rows: Sequence[Mapping[str, Any]], keys: Sequence[bytes]
+    project: ProjectFolder, log: AnswerLog, kind: Kind, rows: Sequence[Mapping[str, Any]], keys: Sequence[bytes]
 ) -> str:
     """Keep a record of these rows, unless the project is read-only or has the same one. Returns the record's name."""
     names = [*log.classes, "unknown"]
@@ -75,7 +75,7 @@ def remember(
     return name
 
 
-def recall(project: Project, *kinds: Kind) -> Iterator[Output]:
+def recall(project: ProjectFolder, *kinds: Kind) -> Iterator[Output]:
     """The records of these kinds, the newest first."""
     packed = b""
     with project.store() as store:

@@ -1,34 +1,34 @@
 """`osal predict`: a class, or "unknown", for each image."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-import torch
-
-from osal.conventions import label_names
-from osal.data import readers
+from osal.config import ModelSettings
+from osal.core import saving
+from osal.core.predictor import Decisions
+from osal.data.memory import Images, as_samples
+from osal.data.readable import sift
 from osal.data.samples import Samples
 from osal.errors import OsalError
 from osal.evaluation.scoring import Row
-from osal.models.embedder import BATCH
 from osal.project import outputs
-from osal.project.decisions import Decisions, Judge
-from osal.project.folder import Project
-from osal.project.indexing import Indexer, for_readable
+from osal.project.folder import ProjectFolder
+from osal.project.indexing import Indexer
+from osal.project.model import ProjectModel
 from osal.project.pool import ProjectPool
 from osal.project.prediction_file import require_place, write_predictions
-from osal.simulation.objects import source_of
-from osal.simulation.prediction import COLUMNS, Predictions, of_run
+from osal.simulation.finished import load_run
+from osal.simulation.prediction import COLUMNS, Predictions, decision_rows
 from osal.storage.store import Store
-from osal.utils.blocks import blocks
-from osal.utils.progress import track
+from osal.utils.calls import public
 
 SURE = 0.9
 
 
+@public
 def predict(
     folder: str | Path,
-    source: Any = None,
+    source: "Images | None" = None,
     *,
     out: str | Path | None = None,
     accept: float | None = None,
@@ -38,10 +38,10 @@ def predict(
     """Give each image a class, or "unknown".
 
     Args:
-        folder: A project, or a run's folder.
-        source: An image, or any data source. By default it is the pool.
+        folder: A project, a run's folder or a saved model.
+        source: An image, any data source, or an array, a list or a Dataset of images. By default it is the pool.
         out: A CSV file to write. If it exists, it must be an earlier prediction that nobody has edited.
-        accept: For a run, the share of the knowns to keep.
+        accept: For a run or a saved model, the share of the knowns to keep.
         precision: For a project, the precision to aim for. By default it is balanced with recall.
         device: Where to compute.
 
@@ -55,35 +55,36 @@ def predict(
     """
     if out:
         require_place(Path(out), COLUMNS)
-    with Store.read(Path(folder)) as store:
-        is_run = store.facts()["kind"] == "run"
-    if (precision if is_run else accept) is not None:
-        raise OsalError("--accept is for a run, and --precision for a project")
-    source = None if source is None else source_of(source)
-    if is_run:
-        predictions = of_run(Path(folder), source, accept, device)
+    path = Path(folder)
+    is_project = not path.is_file() and _kind(path) == "project"
+    if (accept if is_project else precision) is not None:
+        raise OsalError("--accept is for a run or a saved model, and --precision for a project")
+    samples = None if source is None else as_samples(source)
+    if is_project:
+        predictions = _of_project(ProjectFolder(path, device), samples, precision)
     else:
-        predictions = _of_project(Project(folder, device), source, precision)
+        predictions = _of_model(path, samples, accept, device)
     if out:
-        write_predictions(Path(out), COLUMNS if is_run else (*COLUMNS, "source"), predictions.rows)
+        write_predictions(Path(out), (*COLUMNS, "source") if is_project else COLUMNS, predictions.rows)
     return predictions
 
 
-def judge_whole(indexer: Indexer, precision: float | None) -> Judge:
+def whole_model(indexer: Indexer, precision: float | None = None) -> ProjectModel:
+    """The model once every image is embedded."""
     indexer.finish()
     log = indexer.project.log()
-    return Judge(ProjectPool(indexer.project, log), log, precision)
+    return ProjectModel(ProjectPool(indexer.project, log), log, precision)
 
 
-def pool_rows(judge: Judge) -> list[Row]:
+def pool_rows(model: ProjectModel) -> list[Row]:
     """A row for each file, of which the project keeps a record.
 
     A person's answer stands, unless it is an "unknown" that a later class puts in doubt.
     """
-    pool = judge.pool
-    log = judge.log
-    by_position = _model_rows(judge, judge.of_pool)
-    outdated = set(judge.outdated.tolist())
+    pool = model.pool
+    log = model.log
+    by_position = _model_rows(pool.ids, model.decisions, log.classes)
+    outdated = set(model.outdated.tolist())
     rows = []
     for name, key in pool.files.items():
         row = by_position[pool.positions[key]] | {"id": name}
@@ -97,53 +98,48 @@ def pool_rows(judge: Judge) -> list[Row]:
     return rows
 
 
-def _of_project(project: Project, source: str | Path | None, precision: float | None) -> Predictions:
-    samples = readers.read_all(str(source)) if source else None
-    judge = judge_whole(Indexer(project), precision)
-    aim = f"for an expected precision of {judge.precision:.0%} and recall of {judge.recall:.0%} (audit to be sure)"
-    basis = judge.threshold, len(judge.held_out[0]), aim
+def _kind(folder: Path) -> str:
+    with Store.read(folder) as store:
+        return str(store.facts()["kind"])
+
+
+def _of_model(path: Path, samples: Samples | None, accept: float | None, device: str) -> Predictions:
+    run = None if path.is_file() else load_run(path, {"device": device})
+    predictor = run.predictor if run else saving.load(path, {"device": device})[0]
+    if accept is not None:
+        threshold = predictor.calibration.threshold_keeping(ModelSettings.parse({"accept": accept}).accept)
+        predictor = predictor.calibrated(predictor.calibration, threshold)
+    predictor.require_threshold()
+    if samples is not None:
+        samples, unreadable = sift(samples)
+    elif run:
+        samples = run.split().pool
+        unreadable = run.split().unreadable
+    else:
+        raise OsalError(f"{path} is a saved model, which has no pool; name the images to predict on")
+    decisions = predictor.decide(*predictor.outputs(predictor.activations(samples)))
+    return Predictions.of(predictor, decision_rows(samples.ids, decisions, predictor.classes), unreadable)
+
+
+def _of_project(project: ProjectFolder, samples: Samples | None, precision: float | None) -> Predictions:
+    model = whole_model(Indexer(project), precision)
+    predictor = model.predictor
     if samples is None:
-        return Predictions(pool_rows(judge), *basis, project.catalogue.unreadable())
-    rows, unreadable = _other_rows(judge, samples)
-    return Predictions(rows, *basis, unreadable)
-
-
-def _other_rows(judge: Judge, samples: Samples) -> tuple[list[Row], dict[str, str]]:
-    """A row for each readable image of another source, and the problem with each other one."""
-    project = judge.pool.project
-    embedded: dict[str, tuple[torch.Tensor, bytes]] = {}
-    unreadable: dict[str, str] = {}
-    for block in track(blocks(len(samples), BATCH), f"Embedding {len(samples):,} images"):
-        found, problems = for_readable(
-            samples[block], lambda some: zip(project.preprocessor.inputs(some), some.digests, strict=True)
-        )
-        embedded |= found
-        unreadable |= problems
-    if not embedded:
-        raise OsalError("cannot read the image {}: {}".format(*unreadable.popitem()))
-    inputs = torch.stack([embedding for embedding, _ in embedded.values()])
-    if inputs.shape[1] != judge.pool.inputs.shape[1]:
-        raise OsalError(f"the model takes embeddings of width {judge.pool.inputs.shape[1]}, not {inputs.shape[1]}")
-    keys = project.keys.of([digest for _, digest in embedded.values()])
-    rows = _model_rows(judge, judge(inputs))
-    for row, name, key in zip(rows, embedded, keys, strict=True):
-        row["id"] = name
-        if judge.log.answer(key) == "skip":
+        return Predictions.of(predictor, pool_rows(model), project.catalogue.unreadable())
+    predictor.require_threshold()
+    samples, unreadable = sift(samples)
+    decisions = predictor.decide(*predictor.outputs(predictor.activations(samples)))
+    rows = _model_rows(samples.ids, decisions, predictor.classes)
+    keys = project.keys.of(samples.digests)
+    for row, key in zip(rows, keys, strict=True):
+        if model.log.answer(key) == "skip":
             row["source"] = "doubtful"
-    outputs.remember(project, judge.log, "other", rows, keys)
-    return rows, unreadable
+    outputs.remember(project, model.log, "other", rows, keys)
+    return Predictions.of(predictor, rows, unreadable)
 
 
-def _model_rows(judge: Judge, decisions: Decisions) -> list[Row]:
-    names = label_names(judge.log.classes)
-    return [
-        {
-            "label": names[label],
-            "confidence": chance,
-            "score": score,
-            "source": "sure" if chance >= SURE else "doubtful",
-        }
-        for label, chance, score in zip(
-            decisions.labels, decisions.confidence.tolist(), decisions.scores.tolist(), strict=True
-        )
-    ]
+def _model_rows(ids: Iterable[str], decisions: Decisions, classes: list[str]) -> list[Row]:
+    rows = decision_rows(ids, decisions, classes)
+    for row in rows:
+        row["source"] = "sure" if row["confidence"] >= SURE else "doubtful"
+    return rows

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from osal.conventions import UNKNOWN, UNLABELLED, label_names
+from osal.conventions import UNKNOWN, label_names
 from osal.data.summary import Summary
 from osal.project.audit import Audit, last_audit
-from osal.project.decisions import Judge
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.project.indexing import Indexer
+from osal.project.model import ProjectModel
 from osal.project.pool import ProjectPool
+from osal.utils.calls import public
 
 UNLIKELY = 0.03
 RECENT_SHARE = 0.2
@@ -24,7 +25,7 @@ class Suspect:
     id: str
     answer: str
     expected: str
-    chance: float
+    probability: float
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Status:
     audit: Audit | None = None
 
 
+@public
 def status(project: str | Path, *, device: str = "auto") -> Status:
     """Say how far a project has come.
 
@@ -74,14 +76,14 @@ def status(project: str | Path, *, device: str = "auto") -> Status:
         >>> osal.status("album").answers
         {'church': 41, 'golf': 38, 'unknown': 171, 'skip': 0}
     """
-    opened = Project(project, device)
+    opened = ProjectFolder(project, device)
     indexer = Indexer(opened)
     counted = inventory(indexer, indexer.catch_up())
     log = opened.log()
     if not counted.images:
         return counted
-    pool = ProjectPool(opened, log)
-    outlook = _outlook(Judge(pool, log)) if (pool.labels(log) >= 0).any() else None
+    model = ProjectModel(ProjectPool(opened, log), log)
+    outlook = _outlook(model) if model.has_known_label and model.predictor.threshold.value is not None else None
     return replace(counted, outlook=outlook, audit=last_audit(log))
 
 
@@ -95,27 +97,37 @@ def inventory(indexer: Indexer, waiting: int) -> Status:
     return Status(project.source, len(keys), copies, waiting, unreadable, log.counts(), len(log.out()), indexer.summary)
 
 
-def suspects(judge: Judge) -> list[Suspect]:
+def suspects(model: ProjectModel) -> list[Suspect]:
     """The least likely first."""
-    (rows, *outputs), names = judge.held_out, label_names(judge.log.classes)
+    names = label_names(model.log.classes)
+    predictor = model.predictor
+    held_out = model.fit.held_out
+    rows = zip(
+        held_out.positions, held_out.labels, predictor.probabilities(held_out.scores, held_out.logits), strict=True
+    )
     found = [
-        Suspect(judge.pool.ids[row], names[label], names[probabilities.argmax()], float(probabilities[label]))
-        for row, label, probabilities in zip(rows, judge.labels[rows], judge.probabilities(*outputs), strict=True)
+        Suspect(model.pool.ids[position], names[label], names[probabilities.argmax()], float(probabilities[label]))
+        for position, label, probabilities in rows
         if probabilities[label] < UNLIKELY and probabilities.max() > 0.5
     ]
-    return sorted(found, key=lambda suspect: suspect.chance)
+    return sorted(found, key=lambda suspect: suspect.probability)
 
 
-def _outlook(judge: Judge) -> Outlook:
-    pool, log = judge.pool, judge.log
-    rows = np.setdiff1d(judge.unanswered, pool.rows(d for d, each in log.latest.items() if each.answer != "skip"))
-    now, earlier = judge.of_pool.labels[rows], judge.labels.copy()
+def _outlook(model: ProjectModel) -> Outlook:
+    pool = model.pool
+    log = model.log
+    labels = model.fit.labels
+    rows = np.setdiff1d(model.unanswered, pool.rows(key for key, each in log.latest.items() if each.answer != "skip"))
+    now = model.decisions.labels[rows]
     # In the order of first answers, which renaming a class does not disturb.
-    answered = [row for row in pool.rows(log.place) if judge.labels[row] >= UNKNOWN]
-    recent, changed = int(RECENT_SHARE * len(answered)), None
-    earlier[answered[len(answered) - recent :]] = UNLABELLED
-    if recent and len(rows) and (earlier >= 0).any():
-        before = judge(pool.inputs[rows], judge.fit(earlier)).labels
-        changed = float((before != now).sum() / (((before >= 0) | (now >= 0)).sum() + (judge.labels >= 0).sum()))
+    answered = pool.rows(log.place)
+    answered = answered[labels[answered] >= UNKNOWN]
+    recent = int(RECENT_SHARE * len(answered))
+    earlier = model.fit.without(answered[len(answered) - recent :])
+    changed = None
+    if recent and len(rows) and (earlier.labels >= 0).any():
+        before = model.predictor.decide(*earlier.pool_outputs).labels[rows]
+        accepted = ((before >= 0) | (now >= 0)).sum() + (labels >= 0).sum()
+        changed = float((before != now).sum() / accepted)
     predicted = {name: int((now == label).sum()) for label, name in enumerate(log.classes)}
-    return Outlook(predicted | {"unknown": int((now == UNKNOWN).sum())}, recent, changed, suspects(judge))
+    return Outlook(predicted | {"unknown": int((now == UNKNOWN).sum())}, recent, changed, suspects(model))

@@ -1,24 +1,32 @@
-"""`osal check`: the awkward cases that every strategy must handle, played through the real loop."""
+"""`osal check`: the awkward cases that every method must handle, played through a real `ActiveLearner`."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import torch
 
 from osal import registry
-from osal.config import Choice, Training
-from osal.conventions import generator, label_names
-from osal.errors import OsalError, describe
-from osal.learners.plain import Plain
-from osal.loop import Loop, Pool
-from osal.models.blueprint import Blueprint
-from osal.simulation.setup import using_threads
-from osal.storage.store import Store
+from osal.config import Choice, QuerySettings, Training
+from osal.conventions import UNKNOWN, UNLABELLED, Array, generator
+from osal.core.batches import Selection, Selector
+from osal.core.fitting import Fit
+from osal.core.learner import ActiveLearner, StrategyLike
+from osal.core.pool import Pool
+from osal.core.recipe import DetectorLike, LearnerLike, Recipe, resolve
+from osal.data.samples import Samples
+from osal.errors import OsalError, Unmet, describe
+from osal.registry import Kind, Need
+from osal.simulation.plan import using_threads
+from osal.utils.calls import public
 
-IMAGES, KINDS, ROUNDS = 120, 6, 3
+IMAGES = 120
+CLUSTERS = 6
+ROUNDS = 3
 TRAINING = Training(epochs=1, min_steps=5, batch_size=16)
+
+Methods = dict[Kind, Choice]
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,7 @@ CASES = {
     "one class": Case((3, 0)),
     "a class with no label yet": Case((3, 1, 0, 2)),
     "only unknowns answered": Case((0, 0, 0, 5)),
-    "duplicate images": Case(distinct=KINDS),
+    "duplicate images": Case(distinct=CLUSTERS),
     "identical images": Case(distinct=1),
     "a budget of 1": Case(budget=1),
     "a budget above the pool": Case(budget=1000),
@@ -46,48 +54,146 @@ CASES = {
 }
 
 
-def check(strategy: str | Path) -> dict[str, str | None]:
-    """What went wrong in each case, or None.
+@public
+def check(
+    strategy: StrategyLike | LearnerLike | DetectorLike | Path | None = None,
+    *,
+    learner: LearnerLike | Path | None = None,
+    detector: DetectorLike | Path | None = None,
+) -> dict[str, str | None]:
+    """Try a strategy, a learner or a detector on the awkward cases that every one must handle.
 
-    Each case is played twice: straight through, and with a new strategy object every round, as after `osal resume`.
-    Both must give full batches of new images, and the same ones.
+    Each case is played twice: straight through, and with new objects every round, as after `osal resume`. Both must
+    give full batches of new images, and the same batches and scores. A model must give those scores again from its
+    stored weights.
+
+    Args:
+        strategy: A name, `file.py:Class`, a class or an instance. It may also be a learner or a detector.
+        learner: A learner, given in the same ways.
+        detector: A detector, given in the same ways.
+
+    Returns:
+        For each case what went wrong, or None. A case is left out if the methods declare that they cannot serve it.
+
+    Example:
+        >>> set(osal.check("margin").values())
+        {None}
     """
-    choice, problems = Choice.model_validate(strategy), dict[str, str | None]()
-    registry.create("strategy", choice)
+    given: dict[Kind, object] = {"learner": learner, "detector": detector}
+    methods = {kind: Choice.parse(method, kind) for kind, method in given.items() if method is not None}
+    if strategy is not None:
+        choice = Choice.parse(strategy, "strategy")
+        methods[_kind_of(choice, methods)] = choice
+    if not methods:
+        raise OsalError("give a strategy, a learner or a detector to check")
+    for kind, choice in methods.items():
+        registry.create(kind, choice)
+
+    problems: dict[str, str | None] = {}
+    unmet = []
     for name, case in CASES.items():
         try:
             with using_threads(1):
-                if _play(choice, case, restarting=False) != _play(choice, case, restarting=True):
-                    raise OsalError("the same seed gave other picks; draw from view.rng, and keep state in view.state")
+                _try(methods, case)
             problems[name] = None
+        except Unmet as error:
+            unmet.append(error)
         except Exception as error:
             problems[name] = describe(error)
+    if not problems:
+        raise unmet[0]
     return problems
 
 
-def _play(choice: Choice, case: Case, *, restarting: bool) -> list[list[str]]:
-    pool, kinds = _pool(case)
-    classes = [str(label) for label in range(len(case.initial) - 1)]
-    answers = np.where(kinds < len(classes), kinds.astype(str), "unknown")
-    truth = dict(zip(pool.ids, answers.tolist(), strict=True))
-    wanted = zip(label_names(classes), case.initial, strict=True)
-    batches = [[name for answer, count in wanted for name in pool.ids[answers == answer][:count]]]
-    encoder = registry.create("encoder", "convnet:width=4" if case.pixels else "embeddings")
-    blueprint, strategy = Blueprint(encoder, pool.inputs.shape[1], 0), registry.create("strategy", choice)
-    with TemporaryDirectory() as folder, Store.create(Path(folder), {}) as store:
-        while True:
-            strategy = registry.create("strategy", choice) if restarting else strategy
-            loop = Loop(store, pool, classes, strategy, Plain(), blueprint, TRAINING, seed=0, querying=True)
-            loop.record(len(batches) - 1, {name: truth[name] for name in batches[-1]})
-            if len(batches) > ROUNDS or not len((task := loop.task("train")).unlabelled):
-                return batches
-            batches.append(loop.propose(loop.train(task).model, case.budget))
+def _kind_of(choice: Choice, taken: Methods) -> Kind:
+    """A strategy, unless it is plainly something else."""
+    if choice.given:
+        kinds = {getattr(choice.given, "kind", None)}
+    elif choice.file:
+        kinds = {getattr(cls, "kind", None) for cls in registry.methods_in(choice, "method")}
+    else:
+        kinds = {kind for kind in registry.USERS_KINDS if choice.name in registry.names(kind)}
+    return next((kind for kind in registry.USERS_KINDS if kind in kinds and kind not in taken), "strategy")
 
 
-def _pool(case: Case) -> tuple[Pool, np.ndarray]:
-    """Six noisy clusters, as embeddings or as 8 x 8 images, and each image's cluster."""
-    rng, kinds = generator(0, "conformance"), np.arange(IMAGES) % KINDS
-    points = rng.normal(size=(KINDS, 192))[kinds] + rng.normal(size=(IMAGES, 192))
-    embeddings = torch.tensor(points[np.arange(IMAGES) % case.distinct], dtype=torch.float32)
-    inputs = (128 + 40 * embeddings).clamp(0, 255).byte().view(-1, 3, 8, 8) if case.pixels else embeddings
-    return Pool(np.arange(IMAGES).astype(str).astype(object), [b""] * IMAGES, inputs, embeddings), kinds
+def _try(methods: Methods, case: Case) -> None:
+    batches, scores = _play(methods, case, restarting=False)
+    other_batches, other_scores = _play(methods, case, restarting=True)
+    if batches != other_batches:
+        raise OsalError("the same seed gave other picks; draw from view.rng, and keep state in view.state")
+    if not np.array_equal(scores, other_scores):
+        raise OsalError("the same seed gave other scores; draw from task.rng, and keep no state between rounds")
+
+
+def _play(methods: Methods, case: Case, *, restarting: bool) -> tuple[list[list[int]], Array]:
+    """Each round's batch, and the last model's score for each image."""
+    samples, embeddings = _images(case)
+    classes = [f"class {label}" for label in range(len(case.initial) - 1)]
+    truth = np.where(samples.labels < len(classes), samples.labels, UNKNOWN)
+    labels = np.full(IMAGES, UNLABELLED)
+    for label, count in zip([*range(len(classes)), UNKNOWN], case.initial, strict=True):
+        labels[np.flatnonzero(truth == label)[:count]] = label
+
+    recipe, selector = _parts(methods, samples)
+    pool = Pool(recipe.preprocessor.inputs(samples), recipe.seed, embeddings, lambda: samples)
+    batches: list[list[int]] = []
+    last = Selection()
+    while len(batches) < ROUNDS and UNLABELLED in labels:
+        learner = ActiveLearner.resumed(Fit(recipe, pool, classes, labels.copy(), len(batches)), selector, last)
+        rows = learner.query(case.budget)
+        assert learner.selection
+        last = learner.selection
+        labels[rows] = truth[rows]
+        batches.append(rows.tolist())
+        if restarting:
+            recipe, selector = _parts(methods, samples)
+    if methods.keys() == {"strategy"}:
+        return batches, np.empty(0)
+    return batches, _scores(Fit(recipe, pool, classes, labels, len(batches)))
+
+
+def _scores(fit: Fit) -> Array:
+    scores, logits = fit.pool_outputs
+    if not np.isfinite(scores).all():
+        raise OsalError("the detector gave scores that are not finite")
+    advice = "the model differs when it is restored from its weights; give it its whole shape in `build`"
+    try:
+        network = fit.recipe.restore(fit.pool.inputs.shape[1], len(fit.classes), fit.trained.network.state_dict())
+    except RuntimeError:
+        raise OsalError(advice) from None
+    if not np.allclose(network.outputs(fit.pool.inputs).logits.numpy(), logits, atol=1e-4):
+        raise OsalError(advice)
+    return scores
+
+
+def _parts(methods: Methods, samples: Samples) -> tuple[Recipe, Selector]:
+    """New objects for the methods, with a small model that has what they need."""
+    fresh: dict[str, Any] = {kind: registry.create(kind, choice).model_copy() for kind, choice in methods.items()}
+    needs = {need for method in fresh.values() for need in method.requirements()}
+    values: dict[str, object] = {
+        "strategy": "random",
+        "detector": "energy" if methods.keys() == {"strategy"} else "auto",
+    } | fresh
+    values |= {
+        "encoder": "embeddings" if samples.embedded else "convnet:width=4",
+        "training": TRAINING,
+        "device": "cpu",
+    }
+    if samples.embedded and Need.HIDDEN_LAYER in needs:
+        values["neck"] = 16
+    settings = resolve(QuerySettings.parse(values), samples, "the case")
+    recipe = Recipe.of(settings)
+    strategy = registry.create("strategy", settings.strategy)
+    # The pool has embeddings beside its pixels, as if from an auxiliary encoder.
+    strategy.require(f"the strategy {settings.strategy}", {*recipe.provides, Need.FROZEN_FEATURES})
+    return recipe, Selector(strategy)
+
+
+def _images(case: Case) -> tuple[Samples, torch.Tensor]:
+    """Six noisy clusters as embeddings or as 8 x 8 images, labelled by cluster; and their embeddings."""
+    rng = generator(0, "conformance")
+    clusters = np.arange(IMAGES) % CLUSTERS
+    points = rng.normal(size=(CLUSTERS, 192))[clusters] + rng.normal(size=(IMAGES, 192))
+    embeddings = points[np.arange(IMAGES) % case.distinct].astype(np.float32)
+    pixels = (128 + 40 * embeddings).clip(0, 255).astype(np.uint8).reshape(-1, 8, 8, 3)
+    return Samples.from_rows(pixels if case.pixels else embeddings, clusters), torch.tensor(embeddings)

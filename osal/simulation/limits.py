@@ -2,26 +2,25 @@
 
 import numpy as np
 
-from osal.conventions import generator
-from osal.models.model import Model
-from osal.simulation.oracle import Rounds
-from osal.storage.store import Proposal
+from osal.conventions import UNLABELLED, generator
+from osal.core.batches import Selection
+from osal.core.learner import ActiveLearner
+from osal.simulation.oracle import Simulation
 
 
-class RandomKnowns(Rounds):
+class RandomKnowns(Simulation):
     """Random picks among the true knowns: what a perfect filter is worth."""
 
     def batch_size(self, knowns_left: int) -> int:
-        return self.settings.budget
+        return self.plan.settings.budget
 
-    def next_batch(self, model: Model) -> list[str]:
-        number, pool = self.loop.round + 1, self.split.pool
-        shuffled = generator(self.settings.seed, number, "limit").permutation(self.loop.task().unlabelled)
-        is_unknown = pool.labels[shuffled] < 0
-        batch = shuffled[np.argsort(is_unknown, kind="stable")[: self.batch_size(int((~is_unknown).sum()))]]
-        ids: list[str] = pool.ids[batch].tolist()
-        self.store.propose(number, Proposal(ids, {}, {}))
-        return ids
+    def select(self, learner: ActiveLearner) -> Selection:
+        fit = learner.fit
+        rng = generator(fit.recipe.seed, fit.round + 1, "limit")
+        shuffled = rng.permutation(np.flatnonzero(fit.labels == UNLABELLED))
+        is_unknown = self.truth[shuffled] < 0
+        knowns_first = shuffled[np.argsort(is_unknown, kind="stable")]
+        return Selection(knowns_first[: self.batch_size(int((~is_unknown).sum()))])
 
 
 class AllKnowns(RandomKnowns):
@@ -35,5 +34,6 @@ class AllKnowns(RandomKnowns):
         return max(knowns_left, 1)
 
 
-RANDOM_KNOWNS, ALL_KNOWNS = "limit-random-knowns", "limit-all-knowns"
-LIMITS: dict[str, type[Rounds]] = {RANDOM_KNOWNS: RandomKnowns, ALL_KNOWNS: AllKnowns}
+RANDOM_KNOWNS = "limit-random-knowns"
+ALL_KNOWNS = "limit-all-knowns"
+LIMITS: dict[str, type[Simulation]] = {RANDOM_KNOWNS: RandomKnowns, ALL_KNOWNS: AllKnowns}

@@ -1,23 +1,19 @@
-"""The loop with held-back labels as its oracle, and the measurements: the only code that sees the pool's truth."""
+"""An `ActiveLearner` with held-back labels as its oracle, and the measurements: the only code that sees the truth."""
 
 from collections.abc import Callable
 
 import numpy as np
-from torch import Tensor
 
-from osal.conventions import UNKNOWN, UNLABELLED, Array, generator, label_names
-from osal.evaluation.benchmarks import Classes
-from osal.evaluation.calibration import Calibration
+from osal.conventions import UNKNOWN, UNLABELLED, Array, label_names, label_numbers
+from osal.core.batches import Selection
+from osal.core.fitting import Fit, Trained
+from osal.core.learner import ActiveLearner
+from osal.core.pool import Pool
 from osal.evaluation.metrics import scood_metrics
 from osal.evaluation.scoring import Row
-from osal.loop import Loop, Pool, Trained
-from osal.models.activations import Activations
-from osal.models.model import Model
-from osal.simulation import holdout
-from osal.simulation.classifier import Classifier
-from osal.simulation.memory import Memory, watching_memory
+from osal.simulation.memory import watching_memory
 from osal.simulation.plan import Plan
-from osal.storage.store import Store
+from osal.storage.store import Answer, Proposal, Store
 from osal.utils.tables import write_csv
 
 COLUMNS = (
@@ -26,115 +22,134 @@ COLUMNS = (
 )
 
 
-class Rounds:
-    def __init__(self, plan: Plan, store: Store) -> None:
-        setup, split, settings, strategy = plan.setup, plan.split, plan.settings, plan.strategy
-        self.setup, self.split, self.settings, self.preprocessor, self.store = (
-            setup,
-            split,
-            settings,
-            plan.preprocessor,
-            store,
-        )
-        pool_inputs = (preprocessor.inputs(split.pool).to(setup.device) for preprocessor in plan.preprocessors)
-        pool = Pool(split.pool.ids, split.pool.digests, *pool_inputs)
-        self.test_inputs = plan.preprocessor.inputs(split.test).to(setup.device)
-        blueprint, querying = setup.blueprint(pool.inputs.shape[1]), settings.rounds > 0
-        self.loop = Loop(
-            store, pool, split.classes, strategy, setup.learner, blueprint, settings.training, settings.seed, querying
-        )
-        if not store.answers():
-            self.loop.record(0, self._oracle(split.pool.ids[split.initial].tolist()))
-        self.held_out = holdout.held_out(self.loop.task(), settings.holdout, generator(settings.seed, "holdout"))
+class Simulation:
+    """It keeps nothing between steps but the store, so any step can be the first after a restart."""
 
-    def play(self, report: Callable[[Row], None]) -> Model:
-        """Do the rounds that the store lacks, and return the last model."""
+    def __init__(self, plan: Plan, store: Store) -> None:
+        self.plan = plan
+        self.store = store
+        self.truth = plan.split.pool.labels
+        self.pool = Pool.of(plan.split.pool, plan.recipe)
+        self.test_inputs = plan.recipe.preprocessor.inputs(plan.split.test).to(plan.recipe.device)
+        self._position_of = {name: position for position, name in enumerate(plan.split.pool.ids)}
+
+    def play(self, report: Callable[[Row], None]) -> Fit:
+        """Do the rounds that the store lacks, and return the last one's model."""
         for row in self.store.metrics():
             report(row)
+        if not self.store.answers():
+            self._answer(0, self.plan.split.initial)
         with watching_memory() as memory:
-            return self._play(report, memory)
-
-    def _play(self, report: Callable[[Row], None], memory: Memory) -> Model:
-        loop = self.loop
-        while True:
-            number, task = loop.round, loop.task("train").without(self.held_out)
-            trained = loop.train(task)
-            if len(self.store.metrics()) == number:
-                self.store.measure(number, self._measure(number, trained, task.known))
-                report(self.store.metrics()[-1])
-            self._export()
-            self.store.note(memory=max(self.store.facts().get("memory", 0), memory.peak))
-            if number >= self.last_round or not len(task.unlabelled):
-                return trained.model
-            loop.record(number + 1, self._oracle(self.next_batch(trained.model)))
+            while True:
+                learner = self._learner()
+                fit = learner.fit
+                self._train(fit)
+                if len(self.store.metrics()) == fit.round:
+                    self.store.measure(fit.round, self._measure(fit))
+                    report(self.store.metrics()[-1])
+                self._export()
+                self.store.note(memory=max(self.store.facts().get("memory", 0), memory.peak))
+                if fit.round >= self.last_round or UNLABELLED not in fit.labels:
+                    return fit
+                self._answer(fit.round + 1, self._next_batch(learner))
 
     @property
     def last_round(self) -> int:
-        return self.settings.rounds
+        return self.plan.settings.rounds
 
-    def next_batch(self, model: Model) -> list[str]:
-        return self.loop.propose(model, self.settings.budget, self._assess)
+    def select(self, learner: ActiveLearner) -> Selection:
+        learner.query(self.plan.settings.budget)
+        assert learner.selection
+        return learner.selection
 
-    def calibrate(self, model: Model) -> Calibration:
-        """The last model's threshold and temperature."""
-        task = self.loop.task("calibrate")
-        twins = holdout.cross_validation(self.loop.learner, task, task.known)
-        trials = iter([(model, self.held_out)]) if len(self.held_out) else twins
-        return holdout.calibrate(trials, task.known, self._see, self.setup.detector)
+    def _learner(self) -> ActiveLearner:
+        """The learner that has been taught the stored answers. The initial labels are round 0."""
+        plan = self.plan
+        answers = self.store.answers()
+        label_of = label_numbers(plan.split.classes)
+        labels = np.full(len(self.pool), UNLABELLED)
+        labels[self._positions([each.id for each in answers])] = [label_of[each.answer] for each in answers]
+        round = max((each.round for each in answers), default=0)
+        proposal = self.store.proposal(round)
+        last = Selection(self._positions(proposal.ids), proposal.state) if proposal else Selection()
+        fit = Fit(plan.recipe, self.pool, plan.split.classes, labels, round, querying=plan.settings.rounds > 0)
+        return ActiveLearner.resumed(fit, plan.selector, last)
 
-    def conclude(self, model: Model, calibration: Calibration) -> Classifier:
-        """Store the last model ready for use."""
-        task = self.loop.task()
-        rows, classes = np.setdiff1d(task.known, self.held_out), Classes(self.split.classes, self.split.data_classes)
-        classifier = Classifier(
-            self.setup, classes, self._see(model, rows), calibration, task.inputs.shape[1], lambda: self.split
+    def _train(self, fit: Fit) -> None:
+        """Train the round's network and store it, or take the stored one if it is up to date."""
+        weights, notes = self.store.load("model")
+        if notes.get("round") == fit.round:
+            network = fit.recipe.restore(self.pool.inputs.shape[1], len(fit.classes), weights)
+            fit.trained = Trained(network, notes["seconds"], dict(notes["pseudo_labels"]))
+            return
+        del weights  # Windows cannot replace a file that is still mapped
+        trained = fit.trained
+        pseudo_labels = list(trained.pseudo_labels.items())
+        notes = {"round": fit.round, "seconds": trained.seconds, "pseudo_labels": pseudo_labels}
+        self.store.save("model", trained.network.state_dict(), **notes)
+
+    def _next_batch(self, learner: ActiveLearner) -> Array:
+        """The stored one, if it is still unanswered."""
+        upcoming = learner.fit.round + 1
+        if stored := self.store.proposal(upcoming):
+            return self._positions(stored.ids)
+        selection = self.select(learner)
+        notes: Row = {"seconds": selection.seconds}
+        if selection.detector:
+            labels = self.plan.split.test.labels
+            scores = selection.detector(self.test_inputs).cpu().numpy()
+            notes["selector_auroc"] = scood_metrics(scores, labels, labels)["auroc"]
+        ids = self.plan.split.pool.ids[selection.positions].tolist()
+        self.store.propose(upcoming, Proposal(ids, selection.state, notes))
+        return selection.positions
+
+    def _answer(self, round: int, positions: Array) -> None:
+        pool = self.plan.split.pool
+        names = label_names(self.plan.split.classes)
+        self.store.record(
+            Answer(round, pool.ids[each], pool.digests[each], names[max(self.truth[each], UNKNOWN)])
+            for each in positions
         )
-        classifier.save(self.store, rows.tolist())
-        return classifier
 
-    def _see(self, model: Model, rows: Array) -> Activations:
-        features = model.outputs(self.loop.pool.inputs[rows]).features
-        return Activations(model, self.preprocessor, features, lambda: self.split.pool[rows], self.loop.labels()[rows])
+    def _positions(self, ids: list[str]) -> Array:
+        return np.array([self._position_of[name] for name in ids], np.int64)
 
-    def _oracle(self, ids: list[str]) -> dict[str, str]:
-        names = label_names(self.split.classes)
-        return {name: names[max(label, UNKNOWN)] for name, label in zip(ids, self._truth(ids), strict=True)}
-
-    def _truth(self, ids: list[str]) -> Array:
-        return self.split.pool.labels[[self.loop.pool.positions[name] for name in ids]]
-
-    def _assess(self, detector: Callable[[Tensor], Tensor]) -> Row:
-        labels = self.split.test.labels
-        return {"selector_auroc": scood_metrics(detector(self.test_inputs).cpu().numpy(), labels, labels)["auroc"]}
-
-    def _measure(self, number: int, trained: Trained, known: Array) -> Row:
-        settings, model, truth, test = self.settings, trained.model, self.split.pool.labels, self.split.test
-        seen = Activations(model, self.preprocessor, model.outputs(self.test_inputs).features, lambda: test)
-        # Before the first known label the model is its random start, and a detector has nothing to be fitted on.
-        scores = self.setup.detector.fit(self._see(model, known))(seen) if len(known) else np.zeros(len(test))
-        tested, proposal = scood_metrics(scores, test.labels, seen.predictions), self.store.proposal(number)
-        notes, admitted = proposal.notes if proposal else {}, trained.pseudo_labels
-        is_checkable = admitted and UNLABELLED not in truth
+    def _measure(self, fit: Fit) -> Row:
+        settings = self.plan.settings
+        test = self.plan.split.test
+        predictor = fit.uncalibrated
+        scores, logits = predictor.outputs(predictor.activations(test, self.test_inputs))
+        tested = scood_metrics(scores, test.labels, logits.argmax(1))
+        proposal = self.store.proposal(fit.round)
+        notes = proposal.notes if proposal else {}
+        admitted = fit.trained.pseudo_labels
+        is_known = self.truth >= 0
+        is_checkable = admitted and UNLABELLED not in self.truth
         return {
-            **{kind: str(getattr(settings, kind)) for kind in ("strategy", "learner", "detector")},
+            "strategy": settings.strategy_label,
+            "learner": str(settings.learner),
+            "detector": str(settings.detector),
             "budget": settings.budget,
-            "known_share": float((truth >= 0).mean()),
+            "known_share": float(is_known.mean()),
             "seed": settings.seed,
-            "round": number,
+            "round": fit.round,
             "queried": sum(answer.round > 0 for answer in self.store.answers()),
             "accuracy": tested["accuracy"],
-            "precision": float((self._truth(proposal.ids) >= 0).mean()) if proposal else None,
-            "recall": float((self.loop.labels() >= 0).sum() / (truth >= 0).sum()),
+            "precision": float(is_known[self._positions(proposal.ids)].mean()) if proposal else None,
+            "recall": float((fit.labels >= 0).sum() / is_known.sum()),
             "auroc": tested["auroc"],
             "fpr95": tested["fpr95"],
-            "seconds": trained.seconds + notes.get("seconds", 0),
+            "seconds": fit.trained.seconds + notes.get("seconds", 0),
             "selector_auroc": notes.get("selector_auroc"),
             "admitted": len(admitted),
-            "admitted_right": int((truth[list(admitted)] == list(admitted.values())).sum()) if is_checkable else None,
+            "admitted_right": int((self.truth[list(admitted)] == list(admitted.values())).sum())
+            if is_checkable
+            else None,
         }
 
     def _export(self) -> None:
-        folder, answers = self.store.folder, self.store.answers()
+        folder = self.store.folder
+        answers = self.store.answers()
         write_csv(folder / "rounds.csv", COLUMNS, self.store.metrics())
         write_csv(folder / "initial.csv", ("id", "answer"), (vars(each) for each in answers if not each.round))
         write_csv(folder / "queries.csv", ("round", "id", "answer"), (vars(each) for each in answers if each.round))

@@ -1,7 +1,6 @@
 """Pictures of results. They use no global pyplot state, and need no display."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from osal.conventions import Array
-from osal.evaluation.calibration import Calibration, calibration_error, reliability
 from osal.evaluation.metrics import roc_curve
+from osal.evaluation.reliability import calibration_error, reliability, top_probability
 from osal.evaluation.scoring import Scored
 from osal.utils.files import replacing
 
@@ -26,7 +25,7 @@ CURVES = {
 }
 
 
-def draw_curves(rounds: list[dict[str, Any]], path: Path) -> None:
+def draw_curves(rounds: list[dict[str, Any]]) -> Figure:
     figure, panels = new_figure(1, len(CURVES))
     first = rounds[0]
     figure.suptitle(literal(f"{first['strategy']}, {first['learner']} learner, {first['detector']} detector"))
@@ -41,10 +40,10 @@ def draw_curves(rounds: list[dict[str, Any]], path: Path) -> None:
         if panel is not panels[0]:
             panel.sharex(panels[0])
     panels[0].set_ylabel("%")
-    save(figure, path)
+    return figure
 
 
-def draw_histograms(paired: Paired, thresholds: Mapping[str, float | None], path: Path) -> None:
+def draw_histograms(paired: Paired, thresholds: Mapping[str, float | None]) -> Figure:
     """A row for each detector and a column for each set."""
     figure, panels = new_figure(len(paired), len(next(iter(paired.values()))))
     cells = [(detector, name, scored) for detector, sets in paired.items() for name, scored in sets.items()]
@@ -60,10 +59,10 @@ def draw_histograms(paired: Paired, thresholds: Mapping[str, float | None], path
         panel.set(title=literal(name), xlabel=literal(detector), ylabel="% of images")
         panel.locator_params(axis="x", nbins=4)
     panels[0].legend(frameon=False, fontsize="small")
-    save(figure, path)
+    return figure
 
 
-def draw_roc_curves(paired: Paired, path: Path) -> None:
+def draw_roc_curves(paired: Paired) -> Figure:
     names = list(next(iter(paired.values())))
     figure, panels = new_figure(1, len(names), legend_width=2.2)
     for panel, name in zip(panels, names, strict=True):
@@ -75,23 +74,23 @@ def draw_roc_curves(paired: Paired, path: Path) -> None:
         panel.set(title=literal(name), xlabel="Unknowns accepted", xlim=(0, 1), ylim=(0, 1.01))
     panels[0].set_ylabel("Knowns accepted")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False, fontsize="small")
-    save(figure, path)
+    return figure
 
 
-def draw_reliability(logits: Array, labels: Array, calibration: Calibration, path: Path) -> None:
-    """Accuracy against confidence on known test images; a dot's area shows how many it stands for."""
+def draw_reliability(logits: Array, labels: Array, temperature: float) -> Figure:
+    """Accuracy against predicted probability on known test images; a dot's area shows how many it stands for."""
     figure, (panel,) = new_figure(1, 1)
     is_right = logits.argmax(1) == labels
     panel.plot([0, 1], [0, 1], color="grey", linewidth=0.6)
-    for name, scaling in {"as trained": replace(calibration, temperature=1.0), "calibrated": calibration}.items():
-        confidence = scaling.confidence(logits)
-        mean_confidence, accuracy, share = reliability(confidence, is_right)
-        label = f"{name}: T = {scaling.temperature:.2f}, ECE {calibration_error(confidence, is_right):.1%}"
-        panel.plot(mean_confidence, accuracy, linewidth=1, label=label)
-        panel.scatter(mean_confidence, accuracy, 4 + 200 * share, clip_on=False)
-    panel.set(title="Reliability", xlabel="Confidence", ylabel="Accuracy", xlim=(0, 1.02), ylim=(0, 1.02))
+    for name, scaling in {"as trained": 1.0, "calibrated": temperature}.items():
+        probability = top_probability(logits, scaling)
+        mean_probability, accuracy, share = reliability(probability, is_right)
+        label = f"{name}: T = {scaling:.2f}, ECE {calibration_error(probability, is_right):.1%}"
+        panel.plot(mean_probability, accuracy, linewidth=1, label=label)
+        panel.scatter(mean_probability, accuracy, 4 + 200 * share, clip_on=False)
+    panel.set(title="Reliability", xlabel="Probability of the class", ylabel="Accuracy", xlim=(0, 1.02), ylim=(0, 1.02))
     figure.legend(loc="outside lower center", frameon=False, fontsize="small")
-    save(figure, path)
+    return figure
 
 
 def new_figure(rows: int, columns: int, legend_width: float = 0) -> tuple[Figure, list[Axes]]:

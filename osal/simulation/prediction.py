@@ -1,47 +1,59 @@
-"""A run's class, or "unknown", for each image."""
+"""A model's class, or "unknown", for each image, as the rows of a table."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from osal.config import Settings
-from osal.data import readers
-from osal.data.readable import sift
-from osal.errors import OsalError
+from osal.conventions import label_names
+from osal.core.predictor import Decisions, Predictor
 from osal.evaluation.scoring import Row
-from osal.simulation.classifier import Classifier
+from osal.utils.tables import data_frame
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 COLUMNS = ("id", "label", "confidence", "score")
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """The threshold was set on `calibration_images` answers, to the end that `aim` states."""
+    """What `predict` returns.
 
-    rows: list[Row]
+    Attributes:
+        rows: For each image its `id`, its `label`, the `confidence` that the label is right, and the detector's
+            `score`. A project adds the label's `source`.
+        threshold: An image is unknown if its score is below this.
+        calibration_images: How many held-out answers the threshold was set on.
+        aim: To what end it was set.
+        unreadable: The problem with each image that was left out, by id.
+
+    Example:
+        >>> list(osal.predict("runs/first").table.columns)
+        ['id', 'label', 'confidence', 'score']
+    """
+
+    rows: list[Row] = field(repr=False)
     threshold: float
     calibration_images: int
     aim: str
     unreadable: dict[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, predictor: Predictor, rows: list[Row], unreadable: dict[str, str]) -> "Predictions":
+        threshold = predictor.threshold
+        return cls(rows, predictor.require_threshold(), threshold.answers, threshold.aim, unreadable)
 
-def of_run(folder: Path, source: str | Path | None, accept: float | None, device: str) -> Predictions:
-    classifier = Classifier.load(folder, device)
-    accept = classifier.setup.settings.accept if accept is None else Settings.parse({"accept": accept}).accept
-    threshold = classifier.calibration.threshold(accept)
-    if threshold is None:
-        raise OsalError(f"{folder} has no threshold: that takes two labels of one class")
-    if source:
-        samples, unreadable = sift(readers.read_all(str(source)))
-    else:
-        samples = classifier.split().pool
-        unreadable = classifier.split().unreadable
-    seen = classifier.see(samples, classifier.inputs(samples))
-    scores = classifier.setup.detector.fit(classifier.known)(seen).tolist()
-    confidence = classifier.calibration.confidence(seen.logits.cpu().numpy()).tolist()
-    names = [classifier.classes.known[label] for label in seen.predictions]
-    labels = [name if score >= threshold else "unknown" for name, score in zip(names, scores, strict=True)]
-    rows = [
-        dict(zip(COLUMNS, cells, strict=True)) for cells in zip(samples.ids, labels, confidence, scores, strict=True)
+    @cached_property
+    def table(self) -> "DataFrame":
+        """The rows as a DataFrame."""
+        return data_frame(list(self.rows[0]) if self.rows else COLUMNS, self.rows)
+
+
+def decision_rows(ids: Iterable[str], decisions: Decisions, classes: list[str]) -> list[Row]:
+    names = label_names(classes)
+    columns = ids, decisions.labels.tolist(), decisions.confidence.tolist(), decisions.scores.tolist()
+    return [
+        {"id": name, "label": names[label], "confidence": confidence, "score": score}
+        for name, label, confidence, score in zip(*columns, strict=True)
     ]
-    aim = f"to keep {100 * accept:g}% of knowns"
-    return Predictions(rows, threshold, len(classifier.calibration.scores), aim, unreadable)

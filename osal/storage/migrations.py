@@ -39,6 +39,7 @@ FORMAT_2_PROJECT = (
 )
 # Format 1 was written before these settings existed, and behaved as these values do.
 FORMAT_1_SETTINGS = {"separate_copies": False, "bit_depth": 16}
+FORMAT_1_PROJECT_SETTINGS = {"threshold": "f1", "spot_checks": 0.25, "defer_duplicates": True}
 
 
 def create_tables(database: sqlite3.Connection, *, for_project: bool = False) -> None:
@@ -90,6 +91,8 @@ def _to_format_2(database: sqlite3.Connection, folder: Path) -> None:
     if facts.get("kind") == "project":
         for statement in FORMAT_2_PROJECT:
             database.execute(statement)
+        facts["settings"] |= FORMAT_1_PROJECT_SETTINGS
+        facts["sorted_pool"] = True  # its images stand in the order of their keys, on which its model depends
         facts["renames"] = _placed_renames(database, facts.get("renames", []))
         _group_into_events(database)
         embedded = _keep_embeddings(database, folder / CATALOGUE)

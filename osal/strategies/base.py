@@ -13,6 +13,7 @@ from osal.strategies.view import View
 
 
 class Strategy(Method):
+    kind = "strategy"
     adapted: ClassVar[bool] = False  # it departs from its paper, which tables mark
     cold_start: ClassVar[bool] = False  # it can choose before any known label; else that batch is random
 

@@ -4,7 +4,7 @@ from pydantic import PositiveFloat, PositiveInt
 from scipy.special import softmax
 
 from osal.conventions import Array
-from osal.evaluation.calibration import fit_temperature
+from osal.evaluation.reliability import fit_temperature
 from osal.learners.plain import Plain
 from osal.strategies import Strategy, View
 from osal.strategies.scores import margin

@@ -174,7 +174,7 @@ def principal_axes(points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def whiten(points: Lazy, dimensions: int, rng: Generator) -> Array:
-    """Project on the leading principal axes, give each unit variance, and scale rows to length 1."""
+    """ProjectFolder on the leading principal axes, give each unit variance, and scale rows to length 1."""
     some = points[sample(np.arange(len(points)), WHITENING_SAMPLE, rng)]
     mean = some.mean(0)
     variances, axes = principal_axes(some - mean)

@@ -3,25 +3,25 @@
 from collections.abc import Collection, Set
 from pathlib import Path
 
-from osal.errors import OsalError
+from osal.utils.files import require_empty
 
 MARKER = ".osal"
 # Files that only stand together in a folder that osal wrote. Earlier releases left no marker.
-SIGNATURES = (
-    {MARKER},
-    {"osal.db"},
-    {"comparison.json", "cells"},
-    {"report.html", "rounds.csv", "table.tex"},
-    {"metrics.csv", "scores.csv", "histograms.png", "roc.png"},
-    {"person.csv", "sure.csv", "doubtful.csv"},
-)
+SIGNATURES = {
+    "any": {MARKER},
+    "store": {"osal.db"},
+    "comparison": {"comparison.json", "cells"},
+    "report": {"report.html", "rounds.csv", "table.tex"},
+    "evaluation": {"metrics.csv", "scores.csv", "histograms.png", "roc.png"},
+    "export": {"person.csv", "sure.csv", "doubtful.csv"},
+}
 PREDICTION_COLUMNS = {"id", "label", "confidence", "score"}
 BATCH_COLUMNS = {"id", "label", "suggestion", "round"}
 
 
 def is_output_folder(names: Set[str]) -> bool:
     """Whether a folder with entries of these names is a run, a project, a report, an evaluation or an export."""
-    return any(signature <= names for signature in SIGNATURES)
+    return any(signature <= names for signature in SIGNATURES.values())
 
 
 def is_output_table(header: Collection[str]) -> bool:
@@ -34,9 +34,9 @@ def require_free(folder: Path, purpose: str) -> None:
     marker = folder / MARKER
     if marker.is_file() and marker.read_bytes() == purpose.encode():
         return
-    # A kill during creation leaves only hidden files.
-    if folder.exists() and not (folder.is_dir() and all(child.name.startswith(".") for child in folder.iterdir())):
-        raise OsalError(f"{folder} exists and is not an empty folder; choose another")
+    is_unmarked_earlier = purpose in SIGNATURES and all((folder / name).is_file() for name in SIGNATURES[purpose])
+    if not is_unmarked_earlier:
+        require_empty(folder)
 
 
 def claim(folder: Path, purpose: str) -> None:

@@ -6,10 +6,14 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from osal.errors import OsalError, first_line
 from osal.utils.files import read_text, replacing
 from osal.utils.outputs import is_output_table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 SUFFIXES = (".csv", ".tsv")
 PATH_COLUMNS = ("file_name", "path", "filepath", "file_path", "image_path", "filename", "file", "image")
@@ -94,6 +98,12 @@ def is_osal_table(path: Path) -> bool:
         return is_output_table(read_table(path, ["id"]).header)
     except OsalError:
         return False
+
+
+def data_frame(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> "DataFrame":
+    import pandas  # slow to import, and no command needs it
+
+    return pandas.DataFrame(list(rows), columns=list(columns))
 
 
 def write_csv(

@@ -1,6 +1,6 @@
 """Batches and answers as CSV."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from osal.errors import OsalError
@@ -9,13 +9,18 @@ from osal.project.exchange.columns import chosen
 from osal.project.exchange.entry import Entry
 from osal.utils.tables import LABEL_COLUMNS, PATH_COLUMNS, Table, write_csv
 
+BATCH_COLUMNS = ("id", "label", "suggestion", "round", "path")
 IMAGE_COLUMNS = ("id", *PATH_COLUMNS, "image_id", "image_name")
 
 
-def write_batch(batch: Issued, paths: Mapping[str, str], out: Path) -> None:
+def batch_rows(batch: Issued, paths: Mapping[str, str]) -> Iterator[dict[str, object]]:
     """The label is left empty, so that a suggestion cannot come back as an answer that nobody gave."""
-    rows = (vars(each) | {"round": batch.round, "path": paths.get(each.id)} for each in batch.questions)
-    write_csv(out, ("id", "label", "suggestion", "round", "path"), rows)
+    for each in batch.questions:
+        yield {"id": each.id, "suggestion": each.suggestion, "round": batch.round, "path": paths.get(each.id)}
+
+
+def write_batch(batch: Issued, paths: Mapping[str, str], out: Path) -> None:
+    write_csv(out, BATCH_COLUMNS, batch_rows(batch, paths))
 
 
 def entries(table: Table, image_column: str | None, label_column: str | None) -> list[Entry]:

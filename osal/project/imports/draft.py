@@ -10,7 +10,7 @@ from osal.errors import OsalError, not_among
 from osal.project.answers import WITHDRAWN
 from osal.project.class_names import looks_misspelt, plain
 from osal.project.exchange.entry import Entry
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.project.indexing import Indexer
 
 SHOWN_PROBLEMS = 10
@@ -55,7 +55,7 @@ class Statement:
 
 
 class Draft:
-    def __init__(self, project: Project, name: str, options: ImportOptions) -> None:
+    def __init__(self, project: ProjectFolder, name: str, options: ImportOptions) -> None:
         self.project = project
         self.name = name
         self.options = options

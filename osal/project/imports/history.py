@@ -7,8 +7,9 @@ from pathlib import Path
 
 from osal.errors import OsalError
 from osal.project.answers import AnswerLog
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.storage.project_store import Event
+from osal.utils.calls import public
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Undone:
     kept: int
 
 
+@public
 def list_imports(project: str | Path) -> list[PastImport]:
     """List a project's imports.
 
@@ -52,9 +54,10 @@ def list_imports(project: str | Path) -> list[PastImport]:
         >>> [each.file for each in osal.list_imports("album")]
         ['batch.csv']
     """
-    return [past for past, _ in _imports(Project(project).log())]
+    return [past for past, _ in _imports(ProjectFolder(project).log())]
 
 
+@public
 def undo_import(project: str | Path, number: int | None = None) -> Undone:
     """Take an import back as a whole. Answers that were given or repeated later stand.
 
@@ -69,7 +72,7 @@ def undo_import(project: str | Path, number: int | None = None) -> Undone:
         >>> osal.undo_import("album").cleared
         100
     """
-    with Project(project).writing() as before:
+    with ProjectFolder(project).writing() as before:
         past, event = _chosen(_imports(before), number)
         after = before.take_back(event)
     keys = {before.history[place].digest for place in before.stated_by([event])}

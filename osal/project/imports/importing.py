@@ -5,14 +5,16 @@ from pathlib import Path
 
 from osal.errors import OsalError
 from osal.project.exchange.entry import Entry
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.project.imports.applying import Imported, apply
 from osal.project.imports.draft import Draft, ImportOptions
 from osal.project.imports.paths import add_path
 from osal.project.imports.returning import add_table, require_no_copy
 from osal.storage.database import is_writable
+from osal.utils.calls import public
 
 
+@public
 def import_answers(
     project: str | Path,
     file: str | Path,
@@ -61,7 +63,7 @@ def import_answers(
         ignore=[ignore] if isinstance(ignore, str) else ignore,
         ignore_rows=[ignore_rows] if isinstance(ignore_rows, str | int) else ignore_rows,
     )
-    opened = Project(project, device)
+    opened = ProjectFolder(project, device)
     path = Path(file)
     if not path.exists():
         raise OsalError(f"there is no file {path}")
@@ -70,7 +72,7 @@ def import_answers(
     return _finish(draft)
 
 
-def import_entries(project: Project, entries: Sequence[Entry], name: str, options: ImportOptions) -> Imported:
+def import_entries(project: ProjectFolder, entries: Sequence[Entry], name: str, options: ImportOptions) -> Imported:
     """Take in answers from memory, under the rules for a CSV file. `name` stands for them in messages and lists.
 
     An entry from a table carries its whole row in `cells`, as text under lower-case column names, with an empty text
@@ -81,7 +83,7 @@ def import_entries(project: Project, entries: Sequence[Entry], name: str, option
     return _finish(draft)
 
 
-def _begin(project: Project, name: str, options: ImportOptions) -> Draft:
+def _begin(project: ProjectFolder, name: str, options: ImportOptions) -> Draft:
     if not is_writable(project.folder):
         raise OsalError(f"{project.folder} is read-only, so it cannot take answers")
     return Draft(project, name, options)

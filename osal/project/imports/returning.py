@@ -1,6 +1,7 @@
 """osal's own output, when it comes back. Only what a person changed in it is an answer."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 
@@ -26,8 +27,7 @@ COPIED = (
 PROBES = 21  # rows that are enough to rule an output out
 COARSEST = 0.005  # a spreadsheet may have rounded a number, to no fewer than two decimals
 WHOLESALE = 0.8  # of the rows
-FEWEST = 5  # rows that can show a file to be a copy of a small output
-ENOUGH = 20  # and of any output
+FEWEST = 5  # rows that can show a file to be a copy
 
 
 def add_table(draft: Draft, entries: Sequence[Entry]) -> None:
@@ -129,13 +129,16 @@ def require_no_copy(draft: Draft) -> None:
         return
     for output in outputs.recall(draft.project, "pool", "other"):
         by_model = output.model_rows()
-        enough = min(max(len(by_model.keys() - asked) // 2, FEWEST), ENOUGH)
+        listed = Counter(output.said(row).source for key, row in by_model.items() if key not in asked)
         by_picture = [(each.entry, output.said(by_model[key])) for key, each in unasked.items() if key in by_model]
         # If the files were renumbered since, the same labels now stand beside other pictures.
         by_name = [(each.entry, _said(output, each.entry)) for each in unasked.values()]
         for pairs in (by_picture, by_name):
-            same = [_repeats(draft, entry, output, said) for entry, said in pairs if said and said.source != "person"]
-            if len(same) >= enough and sum(same) >= WHOLESALE * len(same):
+            of_model = [(entry, said) for entry, said in pairs if said and said.source != "person"]
+            same = [_repeats(draft, entry, output, said) for entry, said in of_model]
+            # A good model agrees with most honest labels too, so a copy must also hold most of what was written.
+            written = sum(listed[source] for source in {said.source for _, said in of_model})
+            if len(same) >= max(written // 2, FEWEST) and sum(same) >= WHOLESALE * len(same):
                 raise draft.refusal(f"{sum(same):,} of its labels are the model's own, {COPIED}")
 
 

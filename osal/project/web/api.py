@@ -14,7 +14,7 @@ from osal.errors import OsalError, Unreadable
 from osal.project.answers import AnswerLog, Issued, Question
 from osal.project.audit import draw_audit, require_whole
 from osal.project.batches import most_like
-from osal.project.decisions import Judge
+from osal.project.model import ProjectModel
 from osal.project.pool import ProjectPool
 from osal.project.status import suspects
 from osal.project.web.worker import BatchWorker
@@ -76,7 +76,7 @@ class Api:
         log = self.project.log()
         if not (issued := self.worker.unfinished(log, audit=True)):
             require_whole(self.worker.waiting)
-            drawn = draw_audit(Judge(ProjectPool(self.project, log), log))
+            drawn = draw_audit(ProjectModel(ProjectPool(self.project, log), log))
             with self.project.writing() as log:
                 issued = log.issue(drawn, "page")
         return self._issued(issued) if issued else {"items": []}
@@ -108,7 +108,7 @@ class Api:
         pool = self._pool
         if wanted.suspect:
             position = {name: row for row, name in enumerate(pool.ids)}
-            rows = [position[suspect.id] for suspect in suspects(Judge(pool, log))]
+            rows = [position[suspect.id] for suspect in suspects(ProjectModel(pool, log))]
         else:
             answer = wanted.answer and log.spelt(wanted.answer)
             rows = pool.rows(key for key, each in reversed(log.latest.items()) if answer in ("", each.answer)).tolist()
@@ -120,13 +120,13 @@ class Api:
         pool = self._pool
         if key not in pool.positions:
             raise OsalError("the project has no such image")
-        return self._most_like(pool.inputs[pool.positions[key]])
+        return self._most_like(pool.images.inputs[pool.positions[key]])
 
     def like_photo(self, content: bytes) -> Json:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "example.jpg").write_bytes(content)
             try:
-                return self._most_like(self.project.preprocessor.inputs(readers.read_all(folder))[0])
+                return self._most_like(self.project.recipe.preprocessor.inputs(readers.read_all(folder))[0])
             except Unreadable as error:
                 raise OsalError(f"cannot read that photo: {error.reason}") from None
 

@@ -18,9 +18,10 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from osal.errors import OsalError
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.project.web.api import Api
 from osal.project.web.worker import LARGE, BatchWorker
+from osal.utils.calls import public
 
 LARGEST_REQUEST = 100 * 2**20
 HEADERS = {
@@ -31,6 +32,7 @@ HEADERS = {
 }
 
 
+@public
 def label(
     project: str | Path,
     *,
@@ -39,10 +41,21 @@ def label(
     device: str = "auto",
     started: Callable[[str], object] = print,
 ) -> None:
-    """Serve the page until Ctrl-C. `started` is given its address, and port 0 takes any free one."""
+    """Serve the labelling page on this machine, until Ctrl-C.
+
+    Args:
+        project: The project's folder.
+        budget: The number of images in a batch.
+        port: The port to serve on. 0 takes any free one.
+        device: Where to compute.
+        started: Is called with the page's address.
+
+    Example:
+        >>> osal.label("album", budget=24)  # doctest: +SKIP
+    """
     if not 0 < budget <= 1000 or not 0 <= port < 2**16:
         raise OsalError(f"budget = {budget}, port = {port}: expected 1 to 1,000 images, and a port up to 65535")
-    opened, token = Project(project, device), secrets.token_urlsafe(24)
+    opened, token = ProjectFolder(project, device), secrets.token_urlsafe(24)
     if opened.settings.encoder == "embeddings":
         raise OsalError(f"{project} holds only embeddings, so there is nothing to show; use `osal query`")
     worker = BatchWorker(opened, budget)

@@ -13,7 +13,7 @@ from osal.data.images import Item, open_image
 from osal.errors import OsalError, describe
 from osal.project.answers import AnswerLog, Batch, Issued
 from osal.project.batches import next_batch
-from osal.project.folder import Project
+from osal.project.folder import ProjectFolder
 from osal.project.indexing import Indexer, picture_of
 from osal.project.pool import ProjectPool
 
@@ -34,7 +34,7 @@ class Prepared:
 class BatchWorker:
     """One thread does all the long work, by turns, since two would fight over the cores."""
 
-    def __init__(self, project: Project, size: int) -> None:
+    def __init__(self, project: ProjectFolder, size: int) -> None:
         project.require_source()
         self.project = project
         self.size = size

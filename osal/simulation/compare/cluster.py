@@ -5,15 +5,14 @@ from functools import lru_cache
 from typing import Any
 
 from osal.config import Settings
+from osal.core.recipe import Recipe
 from osal.data.samples import Samples
 from osal.errors import OsalError, first_line, needs_extra
 from osal.models.embedder import STEP, Embedder
 from osal.models.encoder import Preprocessor
-from osal.simulation.compare.cell import Cell, play
-from osal.simulation.compare.workers import Outcomes
+from osal.simulation.compare.cell import Cell, Played, play
+from osal.simulation.compare.workers import Outcomes, Work
 from osal.simulation.plan import Plan
-from osal.simulation.report.record import Record
-from osal.simulation.setup import Setup
 from osal.utils.blocks import blocks
 from osal.utils.progress import track
 
@@ -21,11 +20,11 @@ from osal.utils.progress import track
 _busy = threading.Lock()
 
 
-def play_all(cells: list[Cell], address: str) -> Outcomes:
+def play_all(work: Work, address: str) -> Outcomes:
     with _connect(address) as client:
         from distributed import as_completed
 
-        futures = {client.submit(_play, cell, pure=False): cell for cell in cells}
+        futures = {client.submit(_play, cell, checkpoint, pure=False): cell for cell, checkpoint in work}
         for future in as_completed(futures, loop=client.loop):
             try:
                 yield futures[future], future.result()
@@ -68,15 +67,15 @@ def _connect(address: str) -> Any:
         raise OsalError(f"cannot reach the Dask scheduler at {address}: {first_line(error)}") from None
 
 
-def _play(cell: Cell) -> Record | str:
+def _play(cell: Cell, checkpoint: bytes | None) -> Played | str:
     with _busy:
-        return play(cell)
+        return play(cell, checkpoint)
 
 
-def _embed(settings: str, position: int, samples: Samples, recipe: str) -> dict[bytes, bytes]:
+def _embed(settings: str, position: int, samples: Samples, cache_name: str) -> dict[bytes, bytes]:
     with _busy:
-        embedder = _preprocessors(settings, recipe)[position]
-        if not isinstance(embedder, Embedder) or embedder.cache.name != recipe:
+        embedder = _preprocessors(settings, cache_name)[position]
+        if not isinstance(embedder, Embedder) or embedder.cache.name != cache_name:
             raise OsalError("its encoder is not the one that the comparison started with")
         return {
             digest: row.tobytes() for digest, row in zip(samples.digests, embedder.inputs(samples).numpy(), strict=True)
@@ -84,5 +83,5 @@ def _embed(settings: str, position: int, samples: Samples, recipe: str) -> dict[
 
 
 @lru_cache(1)
-def _preprocessors(settings: str, recipe: str) -> list[Preprocessor]:
-    return Setup.of(Settings.model_validate_json(settings)).open_preprocessors()
+def _preprocessors(settings: str, cache_name: str) -> list[Preprocessor]:
+    return Recipe.of(Settings.model_validate_json(settings)).preprocessors

@@ -1,5 +1,6 @@
 """Where cells run: in this process, or in local ones. Each yields outcomes as they come."""
 
+import itertools
 import os
 import signal
 import threading
@@ -11,10 +12,10 @@ from contextlib import ExitStack, suppress
 import loky
 import psutil
 
-from osal.simulation.compare.cell import Cell, play
-from osal.simulation.report.record import Record
+from osal.simulation.compare.cell import Cell, Played, play
 
-Outcomes = Iterator[tuple[Cell, Record | str]]
+Work = Iterator[tuple[Cell, bytes | None]]  # each cell with the checkpoint that it goes on from
+Outcomes = Iterator[tuple[Cell, Played | str]]
 
 MOST_DEFAULT_JOBS = 8  # each holds the data and torch, a gigabyte or so
 
@@ -23,24 +24,25 @@ def default_jobs(threads: int) -> int:
     return max(1, min(int(loky.cpu_count()) // threads, MOST_DEFAULT_JOBS))
 
 
-def in_this_process(cells: list[Cell]) -> Outcomes:
-    return ((cell, play(cell)) for cell in cells)
+def in_this_process(work: Work) -> Outcomes:
+    return ((cell, play(cell, checkpoint)) for cell, checkpoint in work)
 
 
-def in_local_processes(cells: list[Cell], jobs: int) -> Outcomes:
+def in_local_processes(work: Work, jobs: int) -> Outcomes:
     """Each process has an executor of its own, since one that dies takes its executor's other cells with it."""
-    waiting, running = cells[::-1], dict[Future[Record | str], tuple[Cell, loky.ProcessPoolExecutor]]()
+    running: dict[Future[Played | str], tuple[Cell, loky.ProcessPoolExecutor]] = {}
     idle: list[loky.ProcessPoolExecutor] = []
     with ExitStack() as stack:
-        while waiting or running:
-            while waiting and len(running) < jobs:
-                cell = waiting.pop()
+        while True:
+            for cell, checkpoint in itertools.islice(work, jobs - len(running)):
                 if not idle:
                     env = {"OMP_NUM_THREADS": str(cell.settings.threads)}
                     idle.append(loky.ProcessPoolExecutor(1, initializer=_follow, initargs=[os.getpid()], env=env))
                     stack.callback(idle[-1].shutdown, kill_workers=True)
                 executor = idle.pop()
-                running[executor.submit(play, cell)] = cell, executor
+                running[executor.submit(play, cell, checkpoint)] = cell, executor
+            if not running:
+                return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 cell, executor = running.pop(future)
                 if future.exception():

@@ -1,14 +1,16 @@
-"""A comparison on disk: a file for each finished cell, and a list of those that the last command asked for."""
+"""A comparison on disk: a file for each finished cell, and a list of those that are in its report."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from osal.errors import OsalError
 from osal.simulation.report.record import Record
-from osal.utils.files import locked, require_empty, write_text
+from osal.utils.files import locked, replacing, require_empty, write_text
 
 MANIFEST = "comparison.json"
 FORMAT = 1
@@ -16,6 +18,8 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Archive:
+    """The manifest lists the `cells` in the report, and `others` of strategies that are kept but do not pair."""
+
     folder: Path
 
     @property
@@ -24,26 +28,22 @@ class Archive:
 
     def require_usable(self) -> None:
         if self.exists:
-            self.keys()
+            self._manifest()
         else:
             require_empty(self.folder)
 
     @contextmanager
-    def writing(self, keys: list[str]) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
         self.folder.mkdir(parents=True, exist_ok=True)
         with locked(self.folder):
-            write_text(self.folder / MANIFEST, json.dumps({"format": FORMAT, "cells": keys}, indent=1))
+            if not self.exists:
+                self.write_manifest([], [])
             (self.folder / "cells").mkdir(exist_ok=True)
             yield
 
-    def keys(self) -> list[str]:
-        try:
-            manifest = json.loads((self.folder / MANIFEST).read_bytes())
-            if manifest["format"] != FORMAT:
-                raise OsalError(f"{self.folder} has format {manifest['format']}; this version of osal reads {FORMAT}")
-            return list(manifest["cells"])
-        except (ValueError, KeyError, TypeError):
-            raise OsalError(f"{self.folder / MANIFEST} is damaged") from None
+    def write_manifest(self, cells: Iterable[str], others: Iterable[str]) -> None:
+        manifest = {"format": FORMAT, "cells": [*cells], "others": [*others]}
+        write_text(self.folder / MANIFEST, json.dumps(manifest, indent=1))
 
     def has(self, key: str) -> bool:
         return self._path(key).is_file()
@@ -51,8 +51,43 @@ class Archive:
     def add(self, key: str, record: Record) -> None:
         write_text(self._path(key), record.model_dump_json())
 
-    def records(self) -> list[Record]:
-        return [Record.load(self._path(key)) for key in self.keys() if self.has(key)]
+    def load(self, keys: Iterable[str]) -> dict[str, Record]:
+        """Those of these cells that are finished."""
+        return {key: Record.load(self._path(key)) for key in keys if self.has(key)}
+
+    def reported(self) -> dict[str, Record]:
+        return self.load(self._manifest()[0])
+
+    def others(self) -> dict[str, Record]:
+        return self.load(self._manifest()[1])
+
+    def checkpoint(self, lineage: str, rounds: int) -> bytes | None:
+        """The furthest sound checkpoint of a lineage that has at most so many rounds."""
+        for count in range(rounds, -1, -1):
+            path = self._checkpoint_path(lineage, count)
+            with suppress(OSError, zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path) as archive:
+                if archive.testzip() is None:
+                    return path.read_bytes()
+        return None
+
+    def add_checkpoint(self, lineage: str, rounds: int, content: bytes) -> None:
+        """It takes the place of the lineage's earlier ones."""
+        with replacing(self._checkpoint_path(lineage, rounds)) as scratch:
+            scratch.write_bytes(content)
+        for count in range(rounds):
+            self._checkpoint_path(lineage, count).unlink(missing_ok=True)
+
+    def _manifest(self) -> tuple[Iterable[str], Iterable[str]]:
+        try:
+            manifest = json.loads((self.folder / MANIFEST).read_bytes())
+            if manifest["format"] != FORMAT:
+                raise OsalError(f"{self.folder} has format {manifest['format']}; this version of osal reads {FORMAT}")
+            return [*manifest["cells"]], [*manifest.get("others", ())]
+        except (ValueError, KeyError, TypeError):
+            raise OsalError(f"{self.folder / MANIFEST} is damaged") from None
 
     def _path(self, key: str) -> Path:
         return self.folder / "cells" / f"{key}.json"
+
+    def _checkpoint_path(self, lineage: str, rounds: int) -> Path:
+        return self.folder / "cells" / f"{lineage}-{rounds}.zip"

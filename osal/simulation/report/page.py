@@ -16,14 +16,21 @@ from osal.simulation.report.ranking import ENOUGH_SEEDS, Contender, Ranking
 COMMON_ANSWERS = 6
 
 
-def render(sections: list[tuple[Ranking, dict[str, Figure]]], failures: dict[str, str]) -> str:
+def render(
+    sections: list[tuple[Ranking, dict[str, Figure]]], failures: dict[str, str], left_out: dict[str, str]
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("osal.simulation.report", ""), autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.filters |= {"data_uri": _data_uri, "common_answers": _common_answers}
     first = sections[0][0]
     return environment.get_template("report.html.jinja").render(
-        sections=sections, failures=failures, tables=tables, protocol=_protocol(first), enough_seeds=ENOUGH_SEEDS
+        sections=sections,
+        failures=failures,
+        left_out=left_out,
+        tables=tables,
+        protocol=_protocol(first),
+        enough_seeds=ENOUGH_SEEDS,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
+from osal.data.pixels import FULL_DEPTH
 from osal.errors import OsalError
 from osal.simulation.report.record import Record
 
@@ -12,7 +13,7 @@ Condition = tuple[int, float | None]
 FREE = {
     *("strategy", "learner", "detector", "neck", "seed", "budget", "unknown_share"),
     *("data", "unlabeled", "benchmark", "encoder", "aux_encoder", "aux_image_size", "known", "known_classes"),
-    *("accept", "device", "threads"),
+    *("spot_checks", "defer_duplicates", "separate_copies", "accept", "device", "threads"),
 }
 
 
@@ -45,7 +46,9 @@ def grouped(records: Iterable[Record], key: Callable[[Record], Hashable]) -> dic
 
 def _protocol(record: Record) -> dict[str, Any]:
     sets = sorted({row["dataset"] for row in record.benchmark})
-    return record.settings.model_dump(exclude=FREE) | {"the encoder": record.encoder, "the benchmark": sets}
+    settings = record.settings.model_dump(exclude=FREE)
+    settings["bit_depth"] = record.settings.bit_depth or FULL_DEPTH  # a cell of an earlier release stores none
+    return settings | {"the encoder": record.encoder, "the benchmark": sets}
 
 
 def _model(record: Record) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -102,6 +103,24 @@ class Ranking:
     def gain(self, entry: Contender) -> Estimate:
         """Over the reference, paired by seed. The intervals of all strategies hold together."""
         return statistics.estimate(_differences(entry, self.reference), max(len(self.ranked) - 1, 1))
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The figures of the ranking table as numbers, with a row for each strategy and limit."""
+        return [
+            {
+                "strategy": each.label,
+                "budget": self.settings.budget,
+                "known_share": float(each.curves("known_share").mean()),
+                "seeds": len(self.seeds),
+                "mean_accuracy": float(each.over_rounds("accuracy").mean()),
+                "last_accuracy": float(each.curves("accuracy")[:, -1].mean()),
+                "gain": self.gain(each).mean if each.has_curve else None,
+                "gain_half_width": self.gain(each).half_width if each.has_curve else None,
+                "labels_to_target": each.labels_to_reach(self.target) if each.has_curve else None,
+                "precision": float(each.over_rounds("precision").mean()),
+            }
+            for each in self.entries
+        ]
 
     @cached_property
     def differences(self) -> dict[tuple[Contender, Contender], PairedDifference]:

@@ -32,6 +32,7 @@ class Record(BaseModel):
     hardware: str
     adapted: bool
     overlap: int = 0  # test images that are also in the pool
+    users_code: str = ""  # a hash of the code of users' own methods
     memory: int
     rounds: list[Row]
     answers: list[dict[str, str]]
@@ -52,7 +53,7 @@ class Record(BaseModel):
     def of_run(cls, folder: Path) -> "Record":
         with Store.read(folder) as store:
             facts, pool = store.require("run").facts(), None
-            if "test" not in facts:
+            if not facts.get("test"):
                 raise OsalError(f"the run in {folder} is not finished; `osal resume` finishes it")
             if facts["settings"]["encoder"] != "embeddings":
                 with suppress(OsalError):  # without its data, a run lacks only its gallery
@@ -79,7 +80,7 @@ class Record(BaseModel):
 
 def label_of(settings: Settings) -> str:
     """As in `--strategies`."""
-    return f"{settings.strategy}+{settings.learner}".removesuffix("+plain")
+    return f"{settings.strategy_label}+{settings.learner}".removesuffix("+plain")
 
 
 def _pictures(pool: Samples, ids: list[str]) -> dict[str, str]:

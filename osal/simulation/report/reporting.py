@@ -1,7 +1,11 @@
 """`osal report`: from finished runs to a folder of tables, figures and one page."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from matplotlib.figure import Figure
 
 from osal.errors import OsalError
 from osal.evaluation.scoring import Row
@@ -12,8 +16,13 @@ from osal.simulation.report.archive import Archive
 from osal.simulation.report.pairing import by_condition, condition_of, require_same_conditions
 from osal.simulation.report.ranking import Baseline, Ranking
 from osal.simulation.report.record import Record
+from osal.utils import outputs
+from osal.utils.calls import public
 from osal.utils.files import numbered, require_empty, write_text
-from osal.utils.tables import write_csv
+from osal.utils.tables import data_frame, write_csv
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 PAGE = "report.html"
 FIGURES = {"summary": figures.summary, "curves": figures.curves}
@@ -21,21 +30,61 @@ FIGURES = {"summary": figures.summary, "curves": figures.curves}
 
 @dataclass(frozen=True)
 class Report:
-    """`rankings` has an item for each budget and known share, and `failures` a reason for each failed cell."""
+    """What `compare` and `report` return.
+
+    Attributes:
+        folder: Where report.html and the other files are.
+        rounds: The rows of rounds.csv: every round of every strategy and seed.
+        rankings: One for each budget and known share, with its `verdict`.
+        failures: The reason for each cell that failed.
+        left_out: The reason for each of the folder's earlier strategies that is not in this report.
+        figures: The matplotlib figures "summary" and "curves", under the names of their files.
+
+    Example:
+        >>> report = osal.report("runs/first", out="report")
+        >>> list(report.figures)
+        ['summary', 'curves']
+    """
 
     folder: Path
-    rounds: list[Row]
-    rankings: list[Ranking]
+    rounds: list[Row] = field(repr=False)
+    rankings: list[Ranking] = field(repr=False)
     failures: dict[str, str]
+    left_out: dict[str, str]
+    figures: dict[str, Figure] = field(repr=False, compare=False)
+
+    @cached_property
+    def tables(self) -> dict[str, "DataFrame"]:
+        """The DataFrames "ranking", best first and with rates as fractions, and "rounds"."""
+        rows = [row for ranking in self.rankings for row in ranking.rows()]
+        return {"ranking": data_frame(list(rows[0]), rows), "rounds": data_frame(COLUMNS, self.rounds)}
 
 
+@public
 def report(
     *folders: str | Path, out: str | Path | None = None, target: float | None = None, reference: str | None = None
 ) -> Report:
-    """Compare finished runs, or the cells of comparisons. Runs whose protocols differ are refused."""
+    """Rank finished runs, or the cells of comparisons, on the seeds that they share.
+
+    Runs whose protocols differ are refused.
+
+    Args:
+        *folders: The folders of runs or of comparisons.
+        out: A new folder, or that of an earlier report. By default one under `runs/`.
+        target: The accuracy to count labels for. By default the reference's last.
+        reference: The strategy that gains are measured from. By default `random`.
+
+    Returns:
+        The report, with its tables and figures.
+
+    Example:
+        >>> osal.report("runs/first").rankings[0].verdict
+        'There is no second strategy to compare with.'
+    """
     destination = Path(out) if out else numbered(Path("runs", "report"))
-    if Archive(destination).exists or not (destination / PAGE).is_file():
+    if Archive(destination).exists:
         require_empty(destination)
+    outputs.require_free(destination, "report")
     if not folders:
         raise OsalError("give at least one folder to report on")
     found = {str(folder): _records_in(Path(folder)) for folder in folders}
@@ -43,32 +92,38 @@ def report(
     records = [record for each in found.values() for record in each]
     baseline = Baseline.parse({"target": target, "reference": reference})
     baseline.require_among(record.label for record in records)
-    return write_report(records, destination, baseline, {})
+    return write_report(records, destination, baseline, {}, {})
 
 
-def write_report(records: list[Record], folder: Path, baseline: Baseline, failures: dict[str, str]) -> Report:
-    sections = [Ranking(group, baseline) for group in by_condition(records)]
+def write_report(
+    records: list[Record], folder: Path, baseline: Baseline, failures: dict[str, str], left_out: dict[str, str]
+) -> Report:
+    rankings = [Ranking(group, baseline) for group in by_condition(records)]
     distinct = {(*condition_of(each), each.settings.seed, each.label): each for each in records}
     rows = [row for record in distinct.values() for row in record.rounds]
-    folder.mkdir(parents=True, exist_ok=True)
+    outputs.claim(folder, "report")
     write_csv(folder / "rounds.csv", COLUMNS, rows)
-    rankings = [tables.summary(ranking) for ranking in sections]
-    write_text(folder / "table.md", "\n".join(table.markdown() for table in rankings))
-    write_text(folder / "table.tex", "% Needs \\usepackage{booktabs}\n" + "\n".join(each.latex() for each in rankings))
+    summaries = [tables.summary(ranking) for ranking in rankings]
+    write_text(folder / "table.md", "\n".join(table.markdown() for table in summaries))
+    write_text(folder / "table.tex", "% Needs \\usepackage{booktabs}\n" + "\n".join(each.latex() for each in summaries))
 
-    styles = figures.styles_for(sections)
-    drawn = [(each, {name: draw(each, styles) for name, draw in FIGURES.items()}) for each in sections]
-    for ranking, pictures in drawn:
-        for name, figure in pictures.items():
-            for suffix in ("png", "pdf"):
-                plots.save(figure, folder / f"{name}{_tag(ranking) * (len(sections) > 1)}.{suffix}")
-    write_text(folder / PAGE, page.render(drawn, failures))
-    return Report(folder, rows, sections, failures)
+    styles = figures.styles_for(rankings)
+    sections = [(each, {name: draw(each, styles) for name, draw in FIGURES.items()}) for each in rankings]
+    named: dict[str, Figure] = {}
+    for ranking, drawn in sections:
+        tag = _tag(ranking) if len(rankings) > 1 else ""
+        named |= {name + tag: figure for name, figure in drawn.items()}
+    for name, figure in named.items():
+        for suffix in ("png", "pdf"):
+            plots.save(figure, folder / f"{name}.{suffix}")
+    write_text(folder / PAGE, page.render(sections, failures, left_out))
+    return Report(folder, rows, rankings, failures, left_out, named)
 
 
 def _records_in(folder: Path) -> list[Record]:
     archive = Archive(folder)
-    if not (records := archive.records() if archive.exists else [Record.of_run(folder)]):
+    records = list(archive.reported().values()) if archive.exists else [Record.of_run(folder)]
+    if not records:
         raise OsalError(f"{folder} has no finished cell")
     return records
 

@@ -16,6 +16,13 @@ FINAL_METRICS = {
     "aupr_out": "AUPR out",
     "ccr_1e-2": "CCR 1e-2",
 }
+THRESHOLD_METRICS = {
+    "open_precision": "Precision",
+    "open_recall": "Recall",
+    "known_accepted": "Knowns kept",
+    "unknown_rejected": "Unknowns rejected",
+    "open_accuracy": "(C+1)-way accuracy",
+}
 LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -89,6 +96,18 @@ def pooled_unknowns(ranking: Ranking) -> ReportTable:
 
     caption = "The last model on the test set, whose unknown classes were in the pool. In %, with 95% intervals."
     return ReportTable(["Strategy", "Detector", *FINAL_METRICS.values()], list(map(row, ranking.entries)), caption)
+
+
+def at_threshold(ranking: Ranking) -> ReportTable | None:
+    def row(entry: Contender) -> list[str]:
+        values = (np.array([record.test[0].get(key) for record in entry.records], float) for key in THRESHOLD_METRICS)
+        return [entry.name, *map(_spread, values)]
+
+    if all(record.test[0]["open_accuracy"] is None for entry in ranking.entries for record in entry.records):
+        return None
+    caption = "The last model's decisions on the test set. Precision and recall count an accepted image as right if it"
+    caption += " gets its class. In %, with 95% intervals."
+    return ReportTable(["Strategy", *THRESHOLD_METRICS.values()], list(map(row, ranking.entries)), caption)
 
 
 def unseen_sets(ranking: Ranking) -> ReportTable | None:
