@@ -47,8 +47,7 @@ def test_the_threshold_balances_precision_and_recall(played):
         osal.predict(project, accept=0.9)
 
 
-def test_a_wanted_precision_is_met_in_the_mean_over_seeds_or_refused():
-    """One project's precision is an estimate from 90 answers, and can fall on either side."""
+def test_a_wanted_precision_is_met_or_refused_on_every_seed():
     precisions = []
     for seed in range(10):
         embeddings, clusters = blobs(400, seed, 1.2)
@@ -62,8 +61,8 @@ def test_a_wanted_precision_is_met_in_the_mean_over_seeds_or_refused():
         labels = learner.model.predict(embeddings)
         is_accepted = (labels != "unknown") & (learner.labels == np.array(None))
         precisions.append((labels == truth)[is_accepted].mean())
-    assert len(precisions) >= 8
-    assert np.mean(precisions) >= 0.95, precisions
+    assert len(precisions) >= 5
+    assert min(precisions) >= 0.95
 
 
 def test_an_audit_is_never_trained_on_and_measures_the_pool(played):
