@@ -33,6 +33,7 @@ USES = {"training": "for training", "test": "for testing", "unused": "not used"}
 ROUND_HEADINGS = {
     "round": "Round",
     "queried": "Queried",
+    "open_map": "Open mAP",
     "accuracy": "Accuracy",
     "precision": "Precision",
     "recall": "Recall",
@@ -90,9 +91,10 @@ class RoundPrinter(Observer):
 
     def measured(self, row: Row) -> None:
         if row["round"] == 0:
-            say("".join(f"{heading:>10}" for heading in ROUND_HEADINGS.values())[5:], style="bold")
-        exact = {"round": row["round"], "queried": row["queried"], "seconds": f"{row['seconds']:.1f}"}
-        say("".join(f"{exact[key] if key in exact else percent(row[key]):>10}" for key in ROUND_HEADINGS)[5:])
+            say("  ".join(ROUND_HEADINGS.values()), style="bold")
+        cells = {key: percent(row.get(key)) for key in ROUND_HEADINGS}  # older runs have no open_map
+        cells |= {"round": str(row["round"]), "queried": str(row["queried"]), "seconds": f"{row['seconds']:.1f}"}
+        say("  ".join(cells[key].rjust(len(heading)) for key, heading in ROUND_HEADINGS.items()))
         if row["admitted"]:
             right = "" if row["admitted_right"] is None else f", {row['admitted_right']:,} of them right"
             say(f"      {row['admitted']:,} pseudo-labels{right}", style="dim")
@@ -174,10 +176,12 @@ def show_evaluation(evaluation: Evaluation) -> None:
 
 
 def _say_decisions(row: Row) -> None:
+    say(f"Open-set mAP {percent(row['open_map'])}, OSCR {percent(row['oscr'])}, ECE {percent(row['ece'])}.")
     if row["open_accuracy"] is not None:
         say(
             f"At the threshold: {percent(row['known_accepted'])} of knowns kept, {percent(row['unknown_rejected'])} of"
-            f" unknowns rejected, (C+1)-way accuracy {percent(row['open_accuracy'])}. ECE {percent(row['ece'])}."
+            f" unknowns rejected, (C+1)-way accuracy {percent(row['open_accuracy'])},"
+            f" macro-F1 {percent(row['macro_f1'])}."
         )
 
 

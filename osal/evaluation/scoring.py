@@ -8,14 +8,24 @@ import numpy as np
 
 from osal.conventions import UNKNOWN, Array
 from osal.evaluation.benchmarks import Benchmark
-from osal.evaluation.metrics import METRICS, Metrics, auroc, detection_errors, fpr95, scood_metrics
+from osal.evaluation.metrics import (
+    METRICS,
+    Metrics,
+    auroc,
+    detection_errors,
+    fpr95,
+    macro_f1,
+    open_map,
+    oscr,
+    scood_metrics,
+)
 from osal.evaluation.reliability import calibration_error, top_probability
 from osal.models.activations import Activations
 
 COLUMNS = (
     *("detector", "protocol", "dataset", *METRICS, "detection_error", "min_detection_error"),
     *("open_accuracy", "known_accepted", "unknown_rejected", "ece", "unseen_fpr95", "unseen_auroc", "mmd", "sets"),
-    *("open_precision", "open_recall"),
+    *("open_precision", "open_recall", "open_map", "oscr", "macro_f1"),
 )
 
 Row = dict[str, Any]
@@ -44,6 +54,8 @@ class Scored:
     def metrics(self, threshold: float | None) -> Metrics:
         known, unknown = self.sides
         metrics = scood_metrics(self.scores, self.labels, self.predictions)
+        metrics["open_map"] = open_map(self.scores, self.labels, self.predictions)
+        metrics["oscr"] = oscr(self.scores, self.labels, self.predictions)
         is_known = self.labels >= 0
         metrics["ece"] = calibration_error(
             self.class_probability[is_known], (self.predictions == self.labels)[is_known]
@@ -55,6 +67,7 @@ class Scored:
         if threshold is not None:
             decisions = np.where(self.scores >= threshold, self.predictions, UNKNOWN)
             metrics["open_accuracy"] = float((decisions == self.labels).mean())
+            metrics["macro_f1"] = macro_f1(self.labels, decisions)
             right = (decisions == self.labels)[is_known].sum()
             accepted = (decisions != UNKNOWN).sum()
             metrics["open_precision"] = float(right / accepted) if accepted else None

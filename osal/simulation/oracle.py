@@ -9,7 +9,7 @@ from osal.core.batches import Selection
 from osal.core.fitting import Fit, Trained
 from osal.core.learner import ActiveLearner
 from osal.core.pool import Pool
-from osal.evaluation.metrics import scood_metrics
+from osal.evaluation.metrics import open_map, scood_metrics
 from osal.evaluation.scoring import Row
 from osal.simulation.memory import watching_memory
 from osal.simulation.plan import Plan
@@ -19,6 +19,7 @@ from osal.utils.tables import write_csv
 COLUMNS = (
     *("strategy", "learner", "detector", "budget", "known_share", "seed", "round", "queried"),
     *("accuracy", "precision", "recall", "auroc", "fpr95", "seconds", "selector_auroc", "admitted", "admitted_right"),
+    "open_map",
 )
 
 
@@ -119,7 +120,8 @@ class Simulation:
         test = self.plan.split.test
         predictor = fit.uncalibrated
         scores, logits = predictor.outputs(predictor.activations(test, self.test_inputs))
-        tested = scood_metrics(scores, test.labels, logits.argmax(1))
+        predictions = logits.argmax(1)
+        tested = scood_metrics(scores, test.labels, predictions)
         proposal = self.store.proposal(fit.round)
         notes = proposal.notes if proposal else {}
         admitted = fit.trained.pseudo_labels
@@ -145,6 +147,7 @@ class Simulation:
             "admitted_right": int((self.truth[list(admitted)] == list(admitted.values())).sum())
             if is_checkable
             else None,
+            "open_map": open_map(scores, test.labels, predictions),
         }
 
     def _export(self) -> None:

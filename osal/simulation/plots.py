@@ -17,6 +17,7 @@ from osal.utils.files import replacing
 Paired = Mapping[str, Mapping[str, Scored]]  # by detector, then by set
 
 CURVES = {
+    "open_map": "Open-set mAP",
     "accuracy": "Accuracy on known classes",
     "precision": "Query precision",
     "recall": "Recall of knowns",
@@ -26,20 +27,19 @@ CURVES = {
 
 
 def draw_curves(rounds: list[dict[str, Any]]) -> Figure:
-    figure, panels = new_figure(1, len(CURVES))
+    figure, panels = new_figure(2, len(CURVES) // 2)
     first = rounds[0]
     figure.suptitle(literal(f"{first['strategy']}, {first['learner']} learner, {first['detector']} detector"))
     for panel, (column, title) in zip(panels, CURVES.items(), strict=True):
-        values = np.array([row[column] for row in rounds], float)
+        values = np.array([row.get(column) for row in rounds], float)  # older runs have no open_map
         panel.plot([row["queried"] for row in rounds], 100 * values, marker="o", markersize=4)
-        panel.set(title=title, xlabel="Labels bought")
+        panel.set(title=title, xlabel="Labels bought", ylabel="%")
         if column == "precision":
             panel.axhline(100 * first["known_share"], color="grey", linestyle="--", label="known share of the pool")
             panel.set_ylim(0, 102)
             panel.legend(frameon=False, fontsize="small")
         if panel is not panels[0]:
             panel.sharex(panels[0])
-    panels[0].set_ylabel("%")
     return figure
 
 
