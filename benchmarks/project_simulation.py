@@ -30,7 +30,7 @@ def play(project, pool, names):
         batch = next_batch(pool, project.log(), 48)
         with project.writing() as log:
             questions = log.issue(batch, "file").questions
-            log.record([(each.id, each.digest, names[each.digest]) for each in questions], "simulation")
+            log.record([(each.id, each.key, names[each.key]) for each in questions], "simulation")
 
 
 def rates(labels, truth, wanted):
@@ -44,10 +44,10 @@ def measure(split, folder, found):
     project, classes = ProjectFolder(folder / "project"), range(len(split.classes))
     pool = ProjectPool(project, project.log())
     truth = split.pool.labels[np.array(pool.ids, int)]
-    names = {digest: [*split.classes, "unknown"][label] for digest, label in zip(pool.digests, truth, strict=True)}
+    names = {key: [*split.classes, "unknown"][label] for key, label in zip(pool.keys, truth, strict=True)}
     with project.writing() as log:
         first = [pool.question(row) for row in pool.rows(pool.files[str(row)] for row in split.initial)]
-        log.record([(each.id, each.digest, names[each.digest]) for each in first], "simulation")
+        log.record([(each.id, each.key, names[each.key]) for each in first], "simulation")
     play(project, pool, names)
 
     model = ProjectModel(pool, project.log())
@@ -72,10 +72,10 @@ def measure(split, folder, found):
                     found[key].append((each.low <= rate <= each.high, each.high - each.low))
 
     rng, log = np.random.default_rng(0), project.log()
-    spoilt = [pool.digests[row] for row in rng.choice(np.flatnonzero(model.labels >= -1), SPOILT, replace=False)]
-    for digest in spoilt:
-        wrong = rng.choice([name for name in split.classes if name != names[digest]])
-        log.latest[digest] = replace(log.latest[digest], answer=wrong)
+    spoilt = [pool.keys[row] for row in rng.choice(np.flatnonzero(model.labels >= -1), SPOILT, replace=False)]
+    for key in spoilt:
+        wrong = rng.choice([name for name in split.classes if name != names[key]])
+        log.latest[key] = replace(log.latest[key], answer=wrong)
     flagged = {pool.files[each.id] for each in suspects(ProjectModel(pool, log))}
     found["flags"].append((len(flagged & set(spoilt)), len(flagged - set(spoilt))))
 

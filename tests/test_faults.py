@@ -22,10 +22,10 @@ from projects import WANTED, stored, write_answers
 import osal
 from osal import OsalError, registry
 from osal.data import readers
-from osal.data.cache import Cache
 from osal.errors import Unreadable
 from osal.models.devices import in_batches
 from osal.models.encoder import find_encoder
+from osal.storage.cache import Cache
 from osal.utils.files import LARGEST_TEXT, cache_folder
 
 CPU = torch.device("cpu")

@@ -88,9 +88,7 @@ def test_edited_metadata_keeps_an_answer_and_an_open_question(project, monkeypat
     assert by_name(project) == {"turned.png": "ant"}
     after = ProjectPool(ProjectFolder(project), ProjectFolder(project).log())
     row = after.ids.index("turned.png")
-    assert after.digests == before.digests and not np.allclose(
-        after.images.inputs[row], before.images.inputs[row], atol=1e-3
-    )
+    assert after.keys == before.keys and not np.allclose(after.images.inputs[row], before.images.inputs[row], atol=1e-3)
     assert sorted(embedded) == sorted(["turned.png", asked.id])
     assert osal.import_answers(project, write_answers(project / "b.csv", [(asked.id, "cat")])).out == 0
     (project / "images.db").unlink()

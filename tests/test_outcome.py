@@ -93,7 +93,7 @@ def test_the_audit_s_intervals_cover_the_truth(played):
     project, truth = played
     rows, log = osal.predict(project).rows, ProjectFolder(project).log()
     model, covered, widths = ProjectModel(pool := ProjectPool(ProjectFolder(project), log), log), [], []
-    answers = {digest: truth[name] for name, digest in pool.files.items()}
+    answers = {key: truth[name] for name, key in pool.files.items()}
     true_rates = precision_and_recall(rows, truth, ["ant"])
     for _ in range(50):
         log.batches.append(log.batches[-1])  # a new batch number gives a new draw

@@ -106,7 +106,7 @@ def test_the_migration_keeps_the_embeddings_of_answers(tmp_path):
     log = ProjectFolder("project").log()
     (tmp_path / "project/images.db").unlink()
     (tmp_path / "pool.npz").unlink()
-    assert ProjectPool(ProjectFolder("project"), log).digests == sorted(log.latest)
+    assert ProjectPool(ProjectFolder("project"), log).keys == sorted(log.latest)
 
 
 def test_answers_are_read_and_classes_edited_without_torch():

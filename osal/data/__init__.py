@@ -1,1 +1,1 @@
-"""Images and embeddings: reading, splitting, preparing and caching them."""
+"""Images and embeddings: reading, splitting and preparing them."""

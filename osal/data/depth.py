@@ -9,11 +9,11 @@ import torch
 
 from osal.conventions import Array
 from osal.data import decoding
-from osal.data.cache import Cache
 from osal.data.digests import stamp_of
 from osal.data.images import Item, Packed, file_depth, open_file
 from osal.data.pixels import FULL_DEPTH, depth_for
 from osal.errors import Unreadable
+from osal.storage.cache import Cache
 from osal.utils.blocks import blocks
 from osal.utils.progress import track
 

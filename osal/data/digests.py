@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from osal.conventions import Array
-from osal.data.cache import Cache
 from osal.data.images import Item, Packed, open_file
+from osal.storage.cache import Cache
 from osal.utils.blocks import blocks
 from osal.utils.progress import track
 

@@ -8,12 +8,12 @@ import torch
 from PIL import PngImagePlugin
 
 from osal.conventions import Array
-from osal.data.cache import Cache
 from osal.data.digests import digest_of, digests_of
 from osal.data.images import Item, Packed, open_file, open_image
 from osal.data.pixel_limit import require_within_limit
 from osal.data.samples import Samples
 from osal.errors import OsalError, Unreadable
+from osal.storage.cache import Cache
 from osal.utils.blocks import blocks
 from osal.utils.progress import track
 

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from osal.conventions import Array
-from osal.data.cache import Cache
 from osal.data.images import Packed, Resizing
 from osal.data.pixels import FULL_DEPTH
 from osal.data.samples import Samples
 from osal.errors import OsalError, Unreadable
 from osal.models.devices import batch_size, has_bfloat16, in_batches
 from osal.models.encoder import Preprocessor
+from osal.storage.cache import Cache
+from osal.storage.embeddings import EmbeddingStore
 from osal.utils.blocks import blocks, joined
 from osal.utils.progress import track
 
@@ -54,7 +55,8 @@ class Embedder(Preprocessor):
         self.mean = torch.tensor(description.mean, device=device)[:, None, None]
         self.std = torch.tensor(description.std, device=device)[:, None, None]
         name = hashlib.sha256(repr((description, resizing, exact)).encode()).hexdigest()[:32]
-        self.cache = Cache(name if resizing.bit_depth == FULL_DEPTH else f"{name}-{resizing.bit_depth}-bit")
+        self.cache_name = name if resizing.bit_depth == FULL_DEPTH else f"{name}-{resizing.bit_depth}-bit"
+        self.cache = EmbeddingStore(Cache(self.cache_name))
 
     @cached_property
     def network(self) -> nn.Module:
@@ -76,17 +78,19 @@ class Embedder(Preprocessor):
 
     def _cached_steps(self, samples: Samples) -> Iterator[Array]:
         """Each batch is kept as it is done, so an interrupted pass goes on where it stopped."""
+        size = batch_size(BATCH, self.device)
         for step in track(blocks(len(samples), STEP), f"Embedding {len(samples):,} images"):
             digests = samples.digests[step]
             some = samples[step]
             vectors = self.cache.get(digests)
             missing = list({digest: row for row, digest in enumerate(digests) if digest not in vectors}.values())
-            for batch in blocks(len(missing), batch_size(BATCH, self.device)) if missing else ():
-                embedded = self._embed(some[np.array(missing[batch])], [digests[row] for row in missing[batch]])
-                fresh = {digests[row]: vector.tobytes() for row, vector in zip(missing[batch], embedded, strict=True)}
+            for start in range(0, len(missing), size):
+                rows = missing[start : start + size]
+                wanted = [digests[row] for row in rows]
+                fresh = dict(zip(wanted, self._embed(some[np.array(rows)], wanted), strict=True))
                 self.cache.put(fresh)
-                vectors |= fresh
-            yield np.frombuffer(b"".join(vectors[digest] for digest in digests), "<f4").reshape(len(digests), -1)
+                vectors.update(fresh)
+            yield vectors.stacked(digests)
 
     def _embed(self, samples: Samples, expected: list[bytes]) -> Array:
         embeddings = self._forward(samples)
@@ -106,4 +110,4 @@ class Embedder(Preprocessor):
         broken = samples.ids[~np.isfinite(embeddings).all(1)]
         if len(broken):
             raise OsalError(f"the encoder's embedding of {broken[0]} is not finite")
-        return embeddings.astype("<f4")
+        return embeddings

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 
 from osal.config import LARGEST_IMAGE_SIZE
-from osal.data.cache import Cache
 from osal.data.digests import folder_digest
 from osal.data.images import Resizing
 from osal.data.pixels import FULL_DEPTH
@@ -21,6 +20,7 @@ from osal.errors import OsalError, first_line
 from osal.models.embedder import Description, Embedder
 from osal.models.encoder import Frozen
 from osal.registry import Need
+from osal.storage.cache import Cache
 
 IMAGENET = {"interpolation": "bicubic", "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 DESCRIPTIONS = Cache("encoders")

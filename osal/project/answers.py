@@ -19,10 +19,16 @@ Route = Literal["page", "file"]
 
 @dataclass(frozen=True)
 class Question:
-    """`digest` is the image's key."""
+    """One image that a person is asked about.
+
+    Attributes:
+        id: The image's name when it was asked about.
+        key: What the project knows the image by, also after its file is renamed or its metadata is edited.
+        suggestion: The model's class or "unknown", if it has one.
+    """
 
     id: str
-    digest: bytes
+    key: bytes
     suggestion: str | None = None
 
 
@@ -70,29 +76,29 @@ class AnswerLog:
         self._recalled: int = facts.get("recalled", 0)
         self._renamed: dict[tuple[str, int], str] = {}
         self.taken_back = _taken_back(self.events)
-        self.place = {self.history[place].digest: place for place in self._counted_places()}
-        last = map(self.given_at, sorted(self.place.values()))
-        self.latest = {answer.digest: answer for answer in last if answer.answer != WITHDRAWN}
-        self.audited = {digest for batch in self.batches if batch.strata for digest in self._audited_by(batch)}
+        self.place = {self.history[place].key: place for place in self._counted_places()}
+        last = map(self.answer_at, sorted(self.place.values()))
+        self.latest = {answer.key: answer for answer in last if answer.answer != WITHDRAWN}
+        self.audited = {key for batch in self.batches if batch.strata for key in self._audited_by(batch)}
 
     @property
     def version(self) -> tuple[object, ...]:
         """Its first part changes with the answers, and the rest with the batches and the classes."""
         return len(self.history) + len(self.events), len(self.batches), self._recalled, *self.classes
 
-    def answer(self, digest: bytes) -> str:
-        return self.latest[digest].answer if digest in self.latest else WITHDRAWN
+    def answer(self, key: bytes) -> str:
+        return self.latest[key].answer if key in self.latest else WITHDRAWN
 
-    def given_at(self, place: int) -> Answer:
+    def answer_at(self, place: int) -> Answer:
         """An answer from the history, under its class's present name."""
-        given = self.history[place]
-        if not self.renames or given.answer == WITHDRAWN:
-            return given
+        stored = self.history[place]
+        if not self.renames or stored.answer == WITHDRAWN:
+            return stored
         earlier = bisect_right(self.renames, place, key=lambda rename: rename.answers)
-        name = self.name_after(given.answer, earlier)
+        name = self.name_after(stored.answer, earlier)
         if name not in self._spellings.answers:  # format 1 did not always show when a class was renamed
             name = self.spelt(name)
-        return given if name == given.answer else replace(given, answer=name)
+        return stored if name == stored.answer else replace(stored, answer=name)
 
     def counts(self) -> dict[str, int]:
         counted = Counter(answer.answer for answer in self.latest.values())
@@ -101,15 +107,15 @@ class AnswerLog:
     def unanswered(self, batch: Issued) -> list[Question]:
         """The questions that are still out."""
         asked = batch.questions if batch.round > self._recalled else []
-        return [each for each in asked if each.digest not in self.latest or self.place[each.digest] < batch.after]
+        return [each for each in asked if each.key not in self.latest or self.place[each.key] < batch.after]
 
     def has_answers(self, batch: Issued) -> bool:
         """Whether any of its questions was answered after it was handed out."""
-        return any(each.digest in self.latest and self.place[each.digest] >= batch.after for each in batch.questions)
+        return any(each.key in self.latest and self.place[each.key] >= batch.after for each in batch.questions)
 
     def out(self) -> dict[bytes, int]:
         """The round that each open question belongs to."""
-        return {question.digest: batch.round for batch in self.batches for question in self.unanswered(batch)}
+        return {question.key: batch.round for batch in self.batches for question in self.unanswered(batch)}
 
     def meaning(self, text: str) -> str | None:
         """The answer that someone means by this text, which may be a former name, or escaped for a spreadsheet."""
@@ -140,7 +146,7 @@ class AnswerLog:
 
     def record(self, answers: Iterable[tuple[str, bytes, str]], kind: str, **note: Any) -> None:
         """Append (id, key, answer) triples as one event, each under the round of the last batch that asked for it."""
-        rounds = {question.digest: batch.round for batch in self.batches for question in batch.questions}
+        rounds = {question.key: batch.round for batch in self.batches for question in batch.questions}
         event = self._store.add_event(kind, note)
         self._store.record(Answer(rounds.get(key, 0), name, key, text, kind, event) for name, key, text in answers)
 
@@ -161,8 +167,8 @@ class AnswerLog:
 
     def issue(self, batch: Batch, route: Route) -> Issued | None:
         """Hand out a batch, less what was answered or handed out while it was being chosen."""
-        taken = self.out().keys() | {digest for digest in self.latest if self.place[digest] >= batch.after}
-        asked = [question for question in batch.questions if question.digest not in taken]
+        taken = self.out().keys() | {key for key in self.latest if self.place[key] >= batch.after}
+        asked = [question for question in batch.questions if question.key not in taken]
         if not asked:
             return None
         round = len(self.batches) + 1
@@ -170,7 +176,7 @@ class AnswerLog:
             "route": route,
             "after": batch.after,
             "strata": batch.strata,
-            "digests": [each.digest.hex() for each in asked],
+            "digests": [each.key.hex() for each in asked],  # the stored name for keys
             "suggestions": [each.suggestion for each in asked],
         }
         proposal = Proposal([each.id for each in asked], batch.state, notes)
@@ -218,16 +224,16 @@ class AnswerLog:
         for place, answer in enumerate(self.history):
             # Format 1 wrote an answer again when its class was renamed. That copy stands and falls with the answer.
             if answer.source != "edit":
-                counts[answer.digest] = answer.event not in self.taken_back
-            if counts[answer.digest] or place in repeated:
+                counts[answer.key] = answer.event not in self.taken_back
+            if counts[answer.key] or place in repeated:
                 yield place
 
     def _audited_by(self, batch: Issued) -> list[bytes]:
         """Of an audit that was recalled, only what was answered for it."""
-        digests = [question.digest for question in batch.questions]
+        keys = [question.key for question in batch.questions]
         if batch.round > self._recalled:
-            return digests
-        return [digest for digest in digests if digest in self.latest and self.latest[digest].round == batch.round]
+            return keys
+        return [key for key in keys if key in self.latest and self.latest[key].round == batch.round]
 
     def _class(self, text: str) -> str:
         names = {plain(name): name for name in self.classes}

@@ -61,8 +61,8 @@ def draw_audit(model: ProjectModel, size: int | None = None) -> Batch:
         # Evenly spaced from a random start, which spreads the sample over nearest classes and scores.
         ordered = members[np.argsort(decisions.nearest[members], kind="stable")]
         picked = ordered[((np.arange(count) + rng.random()) * len(members) / count).astype(int)]
-        digests = [pool.digests[row].hex() for row in picked]
-        notes.append({"predicted": names[decisions.labels[members[0]]], "size": len(members), "digests": digests})
+        keys = [pool.keys[row].hex() for row in picked]
+        notes.append({"predicted": names[decisions.labels[members[0]]], "size": len(members), "digests": keys})
         chosen += picked.tolist()
     # No suggestions and no order, which would sway the answers.
     return Batch([pool.question(row) for row in rng.permutation(chosen)], len(log.history), {}, notes)
@@ -72,8 +72,8 @@ def last_audit(log: AnswerLog) -> Audit | None:
     """The latest audit that was answered whole: a part of one may be its easy part."""
     answered = log.audited & log.latest.keys()
     for batch in reversed(log.batches):
-        if batch.strata and all(question.digest in answered for question in batch.questions):
-            since = {each.digest for each in log.history[batch.after :] if each.source != "edit"}
+        if batch.strata and all(question.key in answered for question in batch.questions):
+            since = {each.key for each in log.history[batch.after :] if each.source != "edit"}
             since = since & log.latest.keys() - log.audited
             found = estimates(batch.strata, log.classes, log.answer, partial(log.name_now, batch))
             return Audit(len(batch.questions), len(since), *found)
@@ -90,7 +90,7 @@ def estimates(
     strata: list[dict[str, Any]], classes: list[str], answer_to: Callable[[bytes], str], renamed: Callable[[str], str]
 ) -> tuple[dict[str, Interval | None], dict[str, Interval | None], Interval]:
     """Each class's precision, each class's recall, and the number of knowns."""
-    said = [[answer_to(bytes.fromhex(digest)) for digest in each["digests"]] for each in strata]
+    said = [[answer_to(bytes.fromhex(key)) for key in each["digests"]] for each in strata]
     answers = [[answer for answer in each if answer not in ("skip", WITHDRAWN)] for each in said]
     predicted = np.array([renamed(each["predicted"]) for each in strata])
     sizes, asked = np.array([each["size"] for each in strata]), np.array([len(each) for each in answers])

@@ -3,14 +3,15 @@
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from osal.conventions import Array
 from osal.errors import OsalError
 from osal.storage.database import CATALOGUE, connected, is_writable
+from osal.storage.embeddings import DurableTable, EmbeddingStore
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS files (id TEXT PRIMARY KEY, stamp TEXT, digest BLOB, problem TEXT, present INTEGER);
@@ -56,22 +57,17 @@ class Catalogue:
         with self._database() as database:
             return {digest for (digest,) in database.execute("SELECT digest FROM vectors")}
 
-    def vectors(self, digests: Iterable[bytes] | None = None) -> dict[bytes, bytes]:
-        """The float32 embeddings that it has for these digests, or all in the order in which they were added."""
-        with self._database() as database:
-            if digests is None:
-                return dict(database.execute("SELECT * FROM vectors ORDER BY rowid"))
-            statement = "SELECT * FROM vectors WHERE digest = ?"
-            return dict(row for digest in digests for row in database.execute(statement, (digest,)))
+    @property
+    def embeddings(self) -> EmbeddingStore:
+        """Those of the files, by digest."""
+        return EmbeddingStore(DurableTable("vectors", "digest", self._database, partial(self._database, writing=True)))
 
-    def add_vectors(self, vectors: Mapping[bytes, Array]) -> None:
-        with self._database(writing=True) as database:
-            (stored,) = database.execute("SELECT length(vector) / 4 FROM vectors").fetchone() or (None,)
-            other_widths = {len(vector) for vector in vectors.values()} - {stored}
-            if stored and other_widths:
-                raise OsalError(f"{self.folder} holds embeddings of width {stored}, not {other_widths.pop()}")
-            rows = ((digest, vector.astype("<f4").tobytes()) for digest, vector in vectors.items())
-            database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+    def require_width(self, width: int) -> None:
+        """Refuse embeddings that could not stand beside those that it holds."""
+        with self._database() as database:
+            row = database.execute("SELECT length(vector) / 4 FROM vectors").fetchone()
+        if row and row[0] != width:
+            raise OsalError(f"{self.folder} holds embeddings of width {row[0]}, not {width}")
 
     def add_files(self, files: Collection[File]) -> None:
         if files:

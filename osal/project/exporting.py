@@ -138,11 +138,11 @@ def _write_imagefolder(indexer: Indexer, rows: list[Row], folder: Path) -> None:
 def _write_absent(model: ProjectModel, path: Path) -> int:
     """List the answers on images that are not in the pool, and return their number."""
     answers = [each for each in model.log.latest.values() if each.answer != "skip"]
-    absent = [each for each in answers if not model.pool.shows(each.digest)]
+    absent = [each for each in answers if not model.pool.shows(each.key)]
     if absent:
         ids = distinct(each.id for each in absent)
         rows = [{"id": name, "label": each.answer, "source": "person"} for name, each in zip(ids, absent, strict=True)]
-        record = outputs.remember(model.pool.project, model.log, "absent", rows, [each.digest for each in absent])
+        record = outputs.remember(model.pool.project, model.log, "absent", rows, [each.key for each in absent])
         claim(path.parent, record)
         write_csv(path, ("id", "label"), rows)
     return len(absent)

@@ -94,9 +94,9 @@ class ProjectFolder:
             return
         key_of = {key: key for key in lacking}
         key_of |= {digest: key for digest, key in store.aliases().items() if key in lacking}
-        vectors = self.catalogue.vectors(key_of)
+        vectors = self.catalogue.embeddings.get(list(key_of))
         if vectors:
-            store.add_embeddings({key_of[digest]: vector for digest, vector in vectors.items()})
+            store.embeddings.put({key_of[digest]: vector for digest, vector in vectors.items()})
 
     def _facts(self) -> dict[str, Any]:
         """Read anew, as another process may have moved the source."""

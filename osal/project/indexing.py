@@ -166,7 +166,9 @@ class Indexer:
         new = np.flatnonzero([digest not in self._embedded for digest in samples.digests])
         if len(new):
             vectors = self.project.recipe.preprocessor.inputs(samples[new]).numpy()
-            self.project.catalogue.add_vectors(dict(zip((samples.digests[row] for row in new), vectors, strict=True)))
+            digests = [samples.digests[row] for row in new]
+            self.project.catalogue.require_width(vectors.shape[1])
+            self.project.catalogue.embeddings.put(dict(zip(digests, vectors, strict=True)))
             self._embedded.update(samples.digests)
         return samples.digests
 

@@ -42,7 +42,7 @@ class ProjectModel:
         last = Selection()
         if self._answered:
             batch = self._answered[-1]
-            last = Selection(self.pool.rows(question.digest for question in batch.questions), batch.state)
+            last = Selection(self.pool.rows(question.key for question in batch.questions), batch.state)
         return ActiveLearner.resumed(self.fit, Selector.of(project.recipe, project.settings), last)
 
     @property

@@ -13,11 +13,11 @@ import torch
 
 from osal.conventions import UNLABELLED, Array, label_numbers
 from osal.core.pool import Pool
-from osal.data.cache import Cache
 from osal.errors import OsalError
 from osal.learners.geometry import PoolGeometry
 from osal.project.answers import AnswerLog, Question
 from osal.project.folder import ProjectFolder
+from osal.storage.cache import Cache
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,7 +51,7 @@ class ProjectPool:
     """A position for each distinct image that is there, or that has an answer.
 
     Images stand in the order in which they were embedded, which is the shuffle of a run with the same seed, and which
-    renaming files does not change. `digests` has their keys, and `files` the key for each id.
+    renaming files does not change. `keys` has their keys, and `files` the key for each id.
     """
 
     def __init__(self, project: ProjectFolder, log: AnswerLog) -> None:
@@ -61,37 +61,38 @@ class ProjectPool:
         # Of several files with one picture, the one that was met first stands for it, or else the first by name.
         names = {key: name for name, key in reversed(self.files.items())}
         names |= {file.key: name for name, file in reversed(self.ready.items()) if file.key == file.digest}
-        embedded = project.catalogue.vectors()
         absent = log.latest.keys() - names.keys()
-        vectors = {key: embedded[key] for key in absent if key in embedded}
         with project.store() as store:
-            vectors |= store.embeddings(absent)
+            kept = store.embeddings.get(list(absent))
             is_sorted = store.facts().get("sorted_pool", False)
-        vectors |= {key: embedded[self.ready[name].digest] for key, name in names.items()}
-        if not vectors:
+        vectors = project.catalogue.embeddings.get()
+        # An image that is there has the embedding of its file, and one that has gone has that of its key.
+        digests = {key: key for key in absent if key in vectors or key in kept}
+        digests |= {key: self.ready[name].digest for key, name in names.items()}
+        if not digests:
             raise OsalError(f"no image of {project.folder} is embedded yet; `osal embed` does that")
-        in_order = [] if is_sorted else [key for key in embedded if key in vectors]
-        self.digests = in_order + sorted(vectors.keys() - in_order)
-        self.positions = {digest: position for position, digest in enumerate(self.digests)}
-        self.ids = [names.get(digest) or log.latest[digest].id for digest in self.digests]
-        self.is_present = np.array([digest in names for digest in self.digests])
-        values = np.frombuffer(bytearray().join(vectors[key] for key in self.digests), "<f4")
-        inputs = torch.from_numpy(values.reshape(len(vectors), -1)).to(project.recipe.device)
+        in_order = [] if is_sorted else [key for key in vectors if key in digests]
+        self.keys = in_order + sorted(digests.keys() - in_order)
+        self.positions = {key: position for position, key in enumerate(self.keys)}
+        self.ids = [names.get(key) or log.latest[key].id for key in self.keys]
+        self.is_present = np.array([key in names for key in self.keys])
+        vectors.update(kept)
+        inputs = torch.from_numpy(vectors.stacked([digests[key] for key in self.keys])).to(project.recipe.device)
         self.images = CachedPool(inputs, project.recipe.seed, folder=project.folder)
 
-    def rows(self, digests: Iterable[bytes]) -> Array:
-        return np.array([self.positions[digest] for digest in digests if digest in self.positions], np.int64)
+    def rows(self, keys: Iterable[bytes]) -> Array:
+        return np.array([self.positions[key] for key in keys if key in self.positions], np.int64)
 
-    def shows(self, digest: bytes) -> bool:
-        return digest in self.positions and bool(self.is_present[self.positions[digest]])
+    def shows(self, key: bytes) -> bool:
+        return key in self.positions and bool(self.is_present[self.positions[key]])
 
     def question(self, row: int, suggestion: str | None = None) -> Question:
-        return Question(self.ids[row], self.digests[row], suggestion)
+        return Question(self.ids[row], self.keys[row], suggestion)
 
     def labels(self, log: AnswerLog) -> Array:
         """What may be trained on: every answer but the audits'."""
         label_of = label_numbers(log.classes)
-        labels = np.full(len(self.digests), UNLABELLED)
-        for digest in (log.latest.keys() - log.audited) & self.positions.keys():
-            labels[self.positions[digest]] = label_of[log.answer(digest)]
+        labels = np.full(len(self.keys), UNLABELLED)
+        for key in (log.latest.keys() - log.audited) & self.positions.keys():
+            labels[self.positions[key]] = label_of[log.answer(key)]
         return labels

@@ -5,8 +5,8 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from osal.data.cache import Cache
 from osal.errors import OsalError
+from osal.storage.cache import Cache
 from osal.utils.files import replacing
 from osal.utils.tables import write_csv
 

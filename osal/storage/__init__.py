@@ -1,1 +1,1 @@
-"""What runs and projects keep on disk."""
+"""What runs and projects keep on disk, and the cache."""

@@ -3,10 +3,13 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from osal.storage.database import placeholders
+from osal.storage.embeddings import DurableTable, EmbeddingStore
 from osal.storage.store import Store
 
 
@@ -48,7 +51,7 @@ class ProjectStore(Store):
         return cursor.lastrowid
 
     def events(self, *kinds: str) -> list[Event]:
-        statement = f"SELECT * FROM events WHERE kind IN ({','.join('?' * len(kinds))}) ORDER BY number"
+        statement = f"SELECT * FROM events WHERE kind IN ({placeholders(len(kinds))}) ORDER BY number"
         return [
             Event(number, kind, datetime.fromisoformat(time) if time else None, author, json.loads(note), undoes)
             for number, kind, time, author, note, undoes in self._database.execute(statement, kinds)
@@ -79,18 +82,15 @@ class ProjectStore(Store):
         with self.transaction():
             self._database.executemany("INSERT OR IGNORE INTO former_names VALUES (?, ?)", names)
 
-    def embeddings(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
-        statement = "SELECT key, vector FROM embeddings WHERE key = ?"
-        return dict(row for key in keys for row in self._database.execute(statement, (key,)))
+    @property
+    def embeddings(self) -> EmbeddingStore:
+        """Those of the answered images, by key."""
+        return EmbeddingStore(DurableTable("embeddings", "key", lambda: nullcontext(self._database), self.transaction))
 
     def lacking_embeddings(self) -> set[bytes]:
         """The keys that have an answer and no embedding here."""
         rows = self._database.execute("SELECT digest FROM answers WHERE digest NOT IN (SELECT key FROM embeddings)")
         return {key for (key,) in rows}
-
-    def add_embeddings(self, vectors: Mapping[bytes, bytes]) -> None:
-        with self.transaction():
-            self._database.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", vectors.items())
 
     def outputs(self, *kinds: str) -> Iterator[StoredOutput]:
         """The newest first, one at a time."""

@@ -18,19 +18,20 @@ if TYPE_CHECKING:
 
 __all__ = ["DATABASE", "Answer", "Proposal", "Store", "require_vacant"]
 
-ANSWER_COLUMNS = "round, id, digest, answer, source, event, role"
+ANSWER_COLUMNS = "round, id, digest, answer, source, event, role"  # the column `digest` holds the key
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`digest` is the image's key. In a project, `event` is the number of the import or save that gave the answer.
+    """An answer on the image with this `key`, which in a run is its digest.
 
+    In a project, `event` is the number of the import or save that gave the answer.
     `role` is empty, or says that the answer is a "check" of the model's label or a "confirmation" of an earlier answer.
     """
 
     round: int
     id: str
-    digest: bytes
+    key: bytes
     answer: str
     source: str = "oracle"
     event: int = 0
@@ -80,19 +81,20 @@ class Store:
             yield cls(folder, database)
 
     def require(self, kind: Literal["run", "project"]) -> Self:
-        if (found := self.facts()["kind"]) != kind:
+        found = self.facts()["kind"]
+        if found != kind:
             raise OsalError(f"{self.folder} holds a {found}, not a {kind}")
         return self
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         """Reads and writes that no other connection can come between. An inner one joins the outer."""
         if self._database.in_transaction:
-            yield
+            yield self._database
             return
         with self._database:
             self._database.execute("BEGIN IMMEDIATE")
-            yield
+            yield self._database
 
     def facts(self) -> dict[str, Any]:
         return {name: json.loads(value) for name, value in self._database.execute("SELECT name, value FROM facts")}

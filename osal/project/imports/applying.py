@@ -75,8 +75,8 @@ def _agreed(statements: list[Statement], draft: Draft) -> Iterable[Statement]:
 def _verdicts(statements: Iterable[Statement], log: AnswerLog, overwrite: bool) -> dict[Verdict, list[Statement]]:
     imported_at = {}
     for place in sorted(log.stated_by(log.imports())):
-        given = log.given_at(place)
-        imported_at[given.digest, given.answer] = place
+        stated = log.answer_at(place)
+        imported_at[stated.key, stated.answer] = place
     out = log.out()
     verdicts: dict[Verdict, list[Statement]] = {"new": [], "unchanged": [], "overruled": [], "conflict": []}
     for each in statements:

@@ -75,7 +75,7 @@ def undo_import(project: str | Path, number: int | None = None) -> Undone:
     with ProjectFolder(project).writing() as before:
         past, event = _chosen(_imports(before), number)
         after = before.take_back(event)
-    keys = {before.history[place].digest for place in before.stated_by([event])}
+    keys = {before.history[place].key for place in before.stated_by([event])}
     changed = [key for key in keys if after.answer(key) != before.answer(key)]
     restored = sum(key in after.latest for key in changed)
     return Undone(past, len(changed) - restored, restored, len(keys) - len(changed))

@@ -36,7 +36,7 @@ class Meanings:
     def __init__(self, draft: Draft) -> None:
         self._log = log = draft.log
         self._files = draft.project.catalogue.files()
-        self._asked = {(batch.round, each.id): each.digest for batch in log.batches for each in batch.questions}
+        self._asked = {(batch.round, each.id): each.key for batch in log.batches for each in batch.questions}
         with draft.project.store() as store:
             aliases = store.aliases()
             former = store.former_names()
@@ -46,7 +46,7 @@ class Meanings:
         else:
             pairs = [(file.id, key) for file, key in last] + former
             pairs += [(name, key) for (_, name), key in self._asked.items()]
-            pairs += [(answer.id, answer.digest) for answer in log.history]
+            pairs += [(answer.id, answer.key) for answer in log.history]
         self._keys = defaultdict[str, set[bytes]](set)
         for name, key in pairs:
             self._keys[name].add(key)
@@ -75,13 +75,13 @@ class Meanings:
 
     @cached_property
     def _open(self) -> set[tuple[str, bytes]]:
-        return {(each.id, each.digest) for batch in self._log.batches for each in self._log.unanswered(batch)}
+        return {(each.id, each.key) for batch in self._log.batches for each in self._log.unanswered(batch)}
 
     @cached_property
     def _imported(self) -> defaultdict[tuple[str, str], set[bytes]]:
         """The keys that imports have given each answer to under each id, also if they were taken back."""
         keys = defaultdict[tuple[str, str], set[bytes]](set)
         for place in self._log.stated_by(self._log.events):
-            given = self._log.given_at(place)
-            keys[given.id, given.answer].add(given.digest)
+            stated = self._log.answer_at(place)
+            keys[stated.id, stated.answer].add(stated.key)
         return keys

@@ -119,7 +119,7 @@ def add_changes(draft: Draft, entries: Sequence[Entry], said: dict[Output, list[
 def require_no_copy(draft: Draft) -> None:
     """Refuse statements that are the model's labels over again, from an output that has lost what tells it apart."""
     log = draft.log
-    asked = {question.digest for batch in log.batches for question in batch.questions}
+    asked = {question.key for batch in log.batches for question in batch.questions}
     unasked = {
         each.target.key: each
         for each in draft.statements

@@ -82,13 +82,13 @@ class Api:
         return self._issued(issued) if issued else {"items": []}
 
     def answer(self, request: Json) -> Json:
-        given = Answers.parse(request).answers
+        submitted = Answers.parse(request).answers
         pool = self._pool
         with self.project.writing() as log:
-            names = {digest: each.id for digest, each in log.latest.items()}
-            names |= {question.digest: question.id for batch in log.batches for question in batch.questions}
+            names = {key: each.id for key, each in log.latest.items()}
+            names |= {question.key: question.id for batch in log.batches for question in batch.questions}
             triples = []
-            for each in given:
+            for each in submitted:
                 name = pool.ids[pool.positions[each.key]] if each.key in pool.positions else names.get(each.key)
                 answer = each.answer and log.spelt(each.answer)
                 was = each.was and log.spelt(each.was)
@@ -147,14 +147,14 @@ class Api:
 
     def _issued(self, batch: Issued) -> Json:
         log = self.project.log()
-        shown = [each for each in batch.questions if self._pool.shows(each.digest)]
+        shown = [each for each in batch.questions if self._pool.shows(each.key)]
         # An image that is asked about again is open, though it has an answer.
-        still_out = {question.digest for question in log.unanswered(batch)}
+        still_out = {question.key for question in log.unanswered(batch)}
         items = [
             item
             | {
                 "suggestion": each.suggestion and log.name_now(batch, each.suggestion),
-                "open": each.digest in still_out,
+                "open": each.key in still_out,
             }
             for each, item in zip(shown, _items(shown, log), strict=True)
         ]
@@ -164,10 +164,10 @@ class Api:
 def _items(questions: Iterable[Question], log: AnswerLog) -> list[Json]:
     return [
         {
-            "key": each.digest.hex(),
+            "key": each.key.hex(),
             "id": each.id,
-            "answer": log.answer(each.digest),
-            "open": each.digest not in log.latest,
+            "answer": log.answer(each.key),
+            "open": each.key not in log.latest,
         }
         for each in questions
     ]

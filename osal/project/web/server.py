@@ -74,10 +74,10 @@ def application(worker: BatchWorker, token: str) -> Starlette:
     }
 
     async def guard(request: Request, call_next: RequestResponseEndpoint) -> Response:
-        host, given = request.headers.get("host", ""), request.scope["path"][1:].partition("/")[0]
+        host, offered = request.headers.get("host", ""), request.scope["path"][1:].partition("/")[0]
         is_local = host.partition(":")[0] in ("127.0.0.1", "localhost")
         is_own = request.headers.get("origin", f"http://{host}") == f"http://{host}"
-        if not (is_local and is_own and secrets.compare_digest(given.encode(), token.encode())):
+        if not (is_local and is_own and secrets.compare_digest(offered.encode(), token.encode())):
             return PlainTextResponse("Open the whole address that `osal label` printed.", 403)
         if request.method == "POST" and not 0 <= int(request.headers.get("content-length", -1)) <= LARGEST_REQUEST:
             return JSONResponse({"error": f"a request must state its size, at most {LARGEST_REQUEST >> 20} MB"}, 413)
@@ -98,8 +98,8 @@ def application(worker: BatchWorker, token: str) -> Starlette:
 
     def image(request: Request) -> Response:
         try:
-            digest = bytes.fromhex(request.path_params["key"])
-            content = worker.picture(digest, LARGE) if "large" in request.query_params else worker.thumbnail(digest)
+            key = bytes.fromhex(request.path_params["key"])
+            content = worker.picture(key, LARGE) if "large" in request.query_params else worker.thumbnail(key)
         except (OsalError, ValueError):
             return PlainTextResponse("No such image.", 404)
         return Response(content, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})

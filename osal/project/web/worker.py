@@ -51,7 +51,7 @@ class BatchWorker:
         self._scanned = time.monotonic()
         self._pace = time.monotonic(), self.waiting
         self._pool_is_whole = False
-        self.thumbnail = lru_cache(1024)(lambda digest: self.picture(digest, THUMBNAIL))
+        self.thumbnail = lru_cache(1024)(lambda key: self.picture(key, THUMBNAIL))
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -86,9 +86,9 @@ class BatchWorker:
         is_over = not self.waiting and prepared.log.version == log.version and self._pool_is_whole
         return issued or (Issued([], 0, {}) if is_over else None)
 
-    def picture(self, digest: bytes, side: int) -> bytes:
+    def picture(self, key: bytes, side: int) -> bytes:
         """A JPEG of one of the project's images, if its file still holds that image."""
-        image = open_image(self._item_showing(digest), side)
+        image = open_image(self._item_showing(key), side)
         encoded = io.BytesIO()
         image.thumbnail((side, side))
         image.save(encoded, "JPEG", quality=88)
@@ -98,7 +98,7 @@ class BatchWorker:
         """The page's oldest batch of this kind that has an open image whose file is still there."""
         own = (batch for batch in log.batches if batch.route == "page" and bool(batch.strata) == audit)
         pool = self.pool
-        return next((each for each in own if pool and any(pool.shows(q.digest) for q in log.unanswered(each))), None)
+        return next((each for each in own if pool and any(pool.shows(q.key) for q in log.unanswered(each))), None)
 
     def _item_showing(self, key: bytes) -> Item:
         pool = self.pool
@@ -151,7 +151,7 @@ class BatchWorker:
 
     def _has_new_examples(self, pool: ProjectPool, log: AnswerLog) -> bool:
         with self.project.store() as store:
-            return bool(store.embeddings(log.latest.keys() - pool.positions.keys()))
+            return bool(store.embeddings.get(list(log.latest.keys() - pool.positions.keys())))
 
     def _prepare(self) -> None:
         log = self.project.log()
@@ -175,4 +175,4 @@ class BatchWorker:
         for question in prepared.batch.questions:
             if not self._wake.is_set():
                 with suppress(OsalError):
-                    self.thumbnail(question.digest)
+                    self.thumbnail(question.key)

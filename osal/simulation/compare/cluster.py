@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from osal.config import Settings
+from osal.conventions import Array
 from osal.core.recipe import Recipe
 from osal.data.samples import Samples
 from osal.errors import OsalError, first_line, needs_extra
@@ -39,17 +40,18 @@ def embed(plan: Plan, address: str) -> None:
         for position, samples in plan.to_embed():
             embedder = plan.preprocessors[position]
             assert isinstance(embedder, Embedder)
-            cache, steps = embedder.cache, blocks(len(samples), STEP)
-            futures = {
-                step.start: client.submit(_embed, settings, position, samples[step], cache.name, pure=False)
-                for step in steps
-                if cache.get(digests := samples.digests[step]).keys() != set(digests)
-            }
+            cache = embedder.cache
+            steps = blocks(len(samples), STEP)
+            futures = {}
+            for step in steps:
+                digests = samples.digests[step]
+                if cache.get(digests).keys() != set(digests):
+                    arguments = settings, position, samples[step], embedder.cache_name
+                    futures[step.start] = client.submit(_embed, *arguments, pure=False)
             for step in track(steps, f"Embedding {len(samples):,} images"):
+                future = futures.pop(step.start, None)
                 try:
-                    vectors = (
-                        futures.pop(step.start).result() if step.start in futures else cache.get(samples.digests[step])
-                    )
+                    vectors = cache.get(samples.digests[step]) if future is None else future.result()
                 except Exception as error:  # whatever a worker raises
                     raise OsalError(f"a worker could not embed: {first_line(error)}") from None
                 cache.put(vectors)
@@ -72,14 +74,12 @@ def _play(cell: Cell, checkpoint: bytes | None) -> Played | str:
         return play(cell, checkpoint)
 
 
-def _embed(settings: str, position: int, samples: Samples, cache_name: str) -> dict[bytes, bytes]:
+def _embed(settings: str, position: int, samples: Samples, cache_name: str) -> dict[bytes, Array]:
     with _busy:
         embedder = _preprocessors(settings, cache_name)[position]
-        if not isinstance(embedder, Embedder) or embedder.cache.name != cache_name:
+        if not isinstance(embedder, Embedder) or embedder.cache_name != cache_name:
             raise OsalError("its encoder is not the one that the comparison started with")
-        return {
-            digest: row.tobytes() for digest, row in zip(samples.digests, embedder.inputs(samples).numpy(), strict=True)
-        }
+        return dict(zip(samples.digests, embedder.inputs(samples).numpy(), strict=True))
 
 
 @lru_cache(1)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from osal.conventions import Array
+from osal.storage.database import select
 from osal.utils.files import cache_folder
 
-KEYS_AT_ONCE = 900  # older builds of SQLite take 999 parameters
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -22,23 +22,24 @@ class Cache:
 
     name: str
 
-    def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+    def get(self, keys: Sequence[bytes] | None) -> dict[bytes, bytes]:
+        """The sound values that it has for these keys, or all of them."""
         found: dict[bytes, bytes] = {}
         with suppress(sqlite3.Error, OSError, TypeError), self._database() as database:
-            for start in range(0, len(keys), KEYS_AT_ONCE):
-                some = keys[start : start + KEYS_AT_ONCE]
-                rows = database.execute(f"SELECT * FROM kept WHERE key IN ({','.join('?' * len(some))})", some)
-                found |= {key: value for key, value, checksum in rows if zlib.crc32(key + value) == checksum}
+            for key, value, checksum in select(database, "kept", "key", keys):
+                if _checksum(key, value) == checksum:
+                    found[key] = value
         return found
 
     def put(self, values: Mapping[bytes, bytes]) -> None:
-        rows = [(key, value, zlib.crc32(key + value)) for key, value in values.items()]
+        rows = [(key, value, _checksum(key, value)) for key, value in values.items()]
         with suppress(sqlite3.Error, OSError, OverflowError), self._database() as database, database:
             database.executemany("INSERT OR REPLACE INTO kept VALUES (?, ?, ?)", rows)
 
     def arrays(self, key: bytes, version: bytes, work: Callable[[], Sequence[Array]]) -> Sequence[Array]:
         """The work's result, unless this version of it is kept. It takes the place of any other."""
-        if (kept := self.get([key]).get(key, b"")).startswith(version):
+        kept = self.get([key]).get(key, b"")
+        if kept.startswith(version):
             return list(np.load(io.BytesIO(kept.removeprefix(version))).values())
         arrays, packed = work(), io.BytesIO()
         np.savez(packed, *arrays)
@@ -57,3 +58,7 @@ class Cache:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF in DAMAGE:
                 path.unlink(missing_ok=True)
             raise
+
+
+def _checksum(key: bytes, value: bytes) -> int:
+    return zlib.crc32(value, zlib.crc32(key))
