@@ -23,7 +23,7 @@ from osal.simulation.compare.comparing import CellObserver
 from osal.simulation.plan import Plan, resolve
 from osal.simulation.report import page
 from osal.simulation.report.archive import Archive
-from osal.simulation.report.ranking import Baseline, Ranking
+from osal.simulation.report.ranking import Criteria, Ranking
 from osal.simulation.report.reporting import PAGE
 
 MINE = """
@@ -84,7 +84,7 @@ def test_the_files_and_the_shared_start(finished):
     for name in ("summary", "curves"):
         assert (finished.folder / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (finished.folder / f"{name}.pdf").read_bytes().startswith(b"%PDF")
-    mean = np.mean([float(row["accuracy"]) for row in rows if row["strategy"] == "neat" and row["round"] != "0"])
+    mean = np.mean([float(row["open_map"]) for row in rows if row["strategy"] == "neat" and row["round"] != "0"])
     assert f"| neat† | {100 * mean:.1f} ± " in (finished.folder / "table.md").read_text(encoding="utf-8")
     assert f"neat$^\\dagger$ & {100 * mean:.1f} $\\pm$ " in (finished.folder / "table.tex").read_text()
     links = re.findall(r'(?:src|href)="(.{5})', (finished.folder / PAGE).read_text(encoding="utf-8"))
@@ -100,8 +100,8 @@ def test_a_winner_takes_enough_seeds_and_a_significant_gap(seeds, gaps, verdict,
     records = [each for each in records if each.label == "random" or each.settings.seed < seeds]
     for record in records:
         for row in record.rounds:
-            row["accuracy"] = 0.1 * row["seed"] + (gaps[row["seed"]] / 100 if record.label == "neat" else 0)
-    ranking = Ranking(records, Baseline())
+            row["open_map"] = 0.1 * row["seed"] + (gaps[row["seed"]] / 100 if record.label == "neat" else 0)
+    ranking = Ranking(records, Criteria())
     assert ranking.verdict.startswith(verdict)
     assert ranking.gain(ranking.ranked[0]).mean == pytest.approx(np.mean(gaps) / 100)
 

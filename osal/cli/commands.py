@@ -136,6 +136,7 @@ def compare(
     seed: options.Seed = None,
     config: options.Config = None,
     assignments: options.Set = None,
+    metric: options.Metric = None,
     target: options.Target = None,
     reference: options.Reference = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="New, or an earlier comparison's to add to.")] = None,
@@ -154,14 +155,17 @@ def compare(
 @app.command()
 def report(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Finished runs, or comparisons.")],
+    metric: options.Metric = None,
     target: options.Target = None,
     reference: options.Reference = None,
     out: options.Out = None,
 ) -> None:
     """Rank finished runs that share a protocol, and write a report."""
+    flags = options.keywords(locals())
+    del flags["folders"]
     from osal.cli import ranking
 
-    ranking.show_report(osal.report(*folders, out=out, target=target, reference=reference))
+    ranking.show_report(osal.report(*folders, **flags))
 
 
 @app.command()

@@ -56,8 +56,10 @@ Limits = Annotated[
 ]
 Jobs = Annotated[Number, _option("Grid", "J", "Local processes. Default: one a core, up to 8; one with a GPU.")]
 Scheduler = Annotated[Text, _option("Grid", "ADDRESS", "Run the cells on this Dask scheduler.")]
+Metric = Annotated[Text, _option("Report", "open_map|accuracy", "What strategies are ranked by. Default: open_map.")]
 Target = Annotated[
-    float | None, _option("Report", "F", "The accuracy to count labels for. Default: the reference's last.")
+    float | None,
+    _option("Report", "F", "Count labels to this accuracy, or this value of --metric. Default: the reference's last."),
 ]
 Reference = Annotated[Text, _option("Report", "NAME", "The strategy that differences are taken from. Default: random.")]
 
@@ -77,7 +79,11 @@ def keywords(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def pairs(assignments: list[str] | None, usage: str) -> dict[str, str]:
+    """KEY=VALUE texts as a mapping. `usage` begins the message for one without an equals sign."""
+    values = {}
     for text in assignments or ():
         if "=" not in text:
             raise OsalError(f"{usage}, not {text!r}")
-    return {key.strip(): value.strip() for key, value in (text.split("=", 1) for text in assignments or ())}
+        key, value = text.split("=", 1)
+        values[key.strip()] = value.strip()
+    return values

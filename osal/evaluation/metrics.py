@@ -1,4 +1,4 @@
-"""SC-OOD's metrics (Yang et al., ICCV 2021). Known images are the positives, and higher scores mean known."""
+"""Open-set metrics on arrays. Known images are the positives, and a higher score means more likely known."""
 
 import math
 
@@ -96,10 +96,24 @@ def macro_f1(labels: Array, decisions: Array) -> float:
 
 
 def scood_metrics(scores: Array, labels: Array, predictions: Array) -> Metrics:
-    """Label -1 is OOD. Without OOD images only the accuracy is defined, and the rest is None."""
+    """The metrics of SC-OOD (Yang et al., ICCV 2021).
+
+    Args:
+        scores: The detector's scores, of shape (images,). Higher means more likely known.
+        labels: The true class numbers, of shape (images,), with -1 for an unknown image.
+        predictions: The most probable known class of each image, of shape (images,).
+
+    Returns:
+        A value for each name in `METRICS`. Without unknown images, all but the accuracy are None.
+
+    Example:
+        >>> scood_metrics(scores=[0.9, 0.8, 0.7], labels=[0, -1, 1], predictions=[0, 1, 1])["auroc"]
+        0.5
+    """
     scores, labels, predictions = _checked(scores, labels, predictions)
     is_known = labels >= 0
-    known, unknown = scores[is_known], scores[~is_known]
+    known = scores[is_known]
+    unknown = scores[~is_known]
     is_right = (predictions == labels)[is_known]
     metrics: Metrics = dict.fromkeys(METRICS)
     if len(known):
@@ -117,7 +131,9 @@ def fpr95(known: Array, unknown: Array) -> float:
 
 
 def auroc(known: Array, unknown: Array) -> float:
-    return float(np.trapezoid(*roc_curve(known, unknown)[::-1]))
+    """The chance that a known image outscores an unknown one. A tie counts half."""
+    false_alarm_rates, hit_rates = roc_curve(known, unknown)
+    return float(np.trapezoid(hit_rates, false_alarm_rates))
 
 
 def roc_curve(known: Array, unknown: Array) -> tuple[Array, Array]:
@@ -147,10 +163,12 @@ def detection_errors(known: Array, unknown: Array) -> Metrics:
 def squared_mmd(first: Array, second: Array) -> float:
     """The unbiased estimate, with the Gaussian kernel exp(-d^2 / median d^2) over the union's pairs."""
     squared = pdist(np.concatenate([first, second]).astype(np.float64), "sqeuclidean")
-    kernel, n, m = squareform(np.exp(-squared / (np.median(squared) or 1))), len(first), len(second)
-    return float(
-        kernel[:n, :n].sum() / (n * (n - 1)) + kernel[n:, n:].sum() / (m * (m - 1)) - 2 * kernel[:n, n:].mean()
-    )
+    kernel = squareform(np.exp(-squared / (np.median(squared) or 1)))
+    n = len(first)
+    m = len(second)
+    within_first = kernel[:n, :n].sum() / (n * (n - 1))
+    within_second = kernel[n:, n:].sum() / (m * (m - 1))
+    return float(within_first + within_second - 2 * kernel[:n, n:].mean())
 
 
 def _checked(scores: Array, labels: Array, predictions: Array) -> tuple[Array, Array, Array]:
@@ -179,5 +197,6 @@ def _largest(scores: Array, rank: int) -> float:
 def _accepted(positive: Array, negative: Array) -> tuple[Array, Array]:
     """How many of each side reach each distinct score, from the highest down."""
     thresholds = np.unique(np.concatenate([positive, negative]))[::-1]
-    hits, false_alarms = (len(side) - np.searchsorted(np.sort(side), thresholds) for side in (positive, negative))
+    hits = len(positive) - np.searchsorted(np.sort(positive), thresholds)
+    false_alarms = len(negative) - np.searchsorted(np.sort(negative), thresholds)
     return hits, false_alarms

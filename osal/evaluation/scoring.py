@@ -49,9 +49,11 @@ class Scored:
 
     @property
     def sides(self) -> tuple[Array, Array]:
+        """The scores of the known images, and those of the unknown ones."""
         return self.scores[self.labels >= 0], self.scores[self.labels < 0]
 
     def metrics(self, threshold: float | None) -> Metrics:
+        """The columns of metrics.csv that these images and this threshold define."""
         known, unknown = self.sides
         metrics = scood_metrics(self.scores, self.labels, self.predictions)
         metrics["open_map"] = open_map(self.scores, self.labels, self.predictions)
@@ -62,29 +64,38 @@ class Scored:
         )
         if len(unknown):
             metrics |= detection_errors(known, unknown)
-        if len(unseen := self.scores[self.is_unseen]):
+        unseen = self.scores[self.is_unseen]
+        if len(unseen):
             metrics |= {"unseen_fpr95": fpr95(known, unseen), "unseen_auroc": auroc(known, unseen)}
         if threshold is not None:
-            decisions = np.where(self.scores >= threshold, self.predictions, UNKNOWN)
-            metrics["open_accuracy"] = float((decisions == self.labels).mean())
-            metrics["macro_f1"] = macro_f1(self.labels, decisions)
-            right = (decisions == self.labels)[is_known].sum()
-            accepted = (decisions != UNKNOWN).sum()
-            metrics["open_precision"] = float(right / accepted) if accepted else None
-            metrics["open_recall"] = float(right / is_known.sum())
-            metrics["known_accepted"] = float((known >= threshold).mean())
-            metrics["unknown_rejected"] = float((unknown < threshold).mean()) if len(unknown) else None
+            metrics |= self._decision_metrics(threshold)
         return metrics
+
+    def _decision_metrics(self, threshold: float) -> Metrics:
+        known, unknown = self.sides
+        decisions = np.where(self.scores >= threshold, self.predictions, UNKNOWN)
+        is_right = decisions == self.labels
+        accepted_rightly = is_right[self.labels >= 0].sum()
+        accepted = (decisions != UNKNOWN).sum()
+        return {
+            "open_accuracy": float(is_right.mean()),
+            "macro_f1": macro_f1(self.labels, decisions),
+            "open_precision": float(accepted_rightly / accepted) if accepted else None,
+            "open_recall": float(accepted_rightly / len(known)),
+            "known_accepted": float((known >= threshold).mean()),
+            "unknown_rejected": float((unknown < threshold).mean()) if len(unknown) else None,
+        }
 
 
 def score(
     benchmark: Benchmark,
-    seen: Mapping[str, Activations],
+    activations: Mapping[str, Activations],
     scorer: Callable[[Activations], Array],
     temperature: float,
 ) -> dict[str, Scored]:
+    """Each set of the benchmark as one detector scores it, by name."""
     scored = {}
-    for name, each in seen.items():
+    for name, each in activations.items():
         probability = top_probability(each.logits.cpu().numpy(), temperature)
         labels = benchmark.sets[name].labels
         scored[name] = Scored(labels, each.predictions, probability, scorer(each), benchmark.is_unseen(name))
@@ -93,8 +104,10 @@ def score(
 
 def pairings(sets: Mapping[str, Scored], protocol: str) -> dict[str, Scored]:
     """Each other set joined with the known one, which is the first; the known one alone if there is no other."""
-    (known_name, known), *others = sets.items()
-    return {name: known.joined(other, protocol) for name, other in others} or {known_name: known}
+    first, *others = sets
+    if not others:
+        return dict(sets)
+    return {name: sets[first].joined(sets[name], protocol) for name in others}
 
 
 def rows(detector: str, sets: Mapping[str, Scored], threshold: float | None, mmd: Metrics) -> Iterator[Row]:

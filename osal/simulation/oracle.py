@@ -11,7 +11,6 @@ from osal.core.learner import ActiveLearner
 from osal.core.pool import Pool
 from osal.evaluation.metrics import open_map, scood_metrics
 from osal.evaluation.scoring import Row
-from osal.simulation.memory import watching_memory
 from osal.simulation.plan import Plan
 from osal.storage.store import Answer, Proposal, Store
 from osal.utils.tables import write_csv
@@ -24,7 +23,7 @@ COLUMNS = (
 
 
 class Simulation:
-    """It keeps nothing between steps but the store, so any step can be the first after a restart."""
+    """A run's rounds. Only the store is kept between steps, so any step can be the first after a restart."""
 
     def __init__(self, plan: Plan, store: Store) -> None:
         self.plan = plan
@@ -40,25 +39,25 @@ class Simulation:
             report(row)
         if not self.store.answers():
             self._answer(0, self.plan.split.initial)
-        with watching_memory() as memory:
-            while True:
-                learner = self._learner()
-                fit = learner.fit
-                self._train(fit)
-                if len(self.store.metrics()) == fit.round:
-                    self.store.measure(fit.round, self._measure(fit))
-                    report(self.store.metrics()[-1])
-                self._export()
-                self.store.note(memory=max(self.store.facts().get("memory", 0), memory.peak))
-                if fit.round >= self.last_round or UNLABELLED not in fit.labels:
-                    return fit
-                self._answer(fit.round + 1, self._next_batch(learner))
+        while True:
+            learner = self._learner()
+            fit = learner.fit
+            self._train(fit)
+            if len(self.store.metrics()) == fit.round:
+                self.store.measure(fit.round, self._measure(fit))
+                report(self.store.metrics()[-1])
+            self._export()
+            if fit.round >= self.last_round or UNLABELLED not in fit.labels:
+                return fit
+            self._answer(fit.round + 1, self._next_batch(learner))
 
     @property
     def last_round(self) -> int:
+        """The round after which no more labels are bought."""
         return self.plan.settings.rounds
 
     def select(self, learner: ActiveLearner) -> Selection:
+        """The next batch, as the strategy picks it."""
         learner.query(self.plan.settings.budget)
         assert learner.selection
         return learner.selection
@@ -126,7 +125,9 @@ class Simulation:
         notes = proposal.notes if proposal else {}
         admitted = fit.trained.pseudo_labels
         is_known = self.truth >= 0
-        is_checkable = admitted and UNLABELLED not in self.truth
+        admitted_right = None
+        if admitted and UNLABELLED not in self.truth:
+            admitted_right = int((self.truth[list(admitted)] == list(admitted.values())).sum())
         return {
             "strategy": settings.strategy_label,
             "learner": str(settings.learner),
@@ -144,9 +145,7 @@ class Simulation:
             "seconds": fit.trained.seconds + notes.get("seconds", 0),
             "selector_auroc": notes.get("selector_auroc"),
             "admitted": len(admitted),
-            "admitted_right": int((self.truth[list(admitted)] == list(admitted.values())).sum())
-            if is_checkable
-            else None,
+            "admitted_right": admitted_right,
             "open_map": open_map(scores, test.labels, predictions),
         }
 

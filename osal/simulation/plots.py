@@ -27,6 +27,7 @@ CURVES = {
 
 
 def draw_curves(rounds: list[dict[str, Any]]) -> Figure:
+    """A run's measures against the labels that it bought."""
     figure, panels = new_figure(2, len(CURVES) // 2)
     first = rounds[0]
     figure.suptitle(literal(f"{first['strategy']}, {first['learner']} learner, {first['detector']} detector"))
@@ -54,7 +55,8 @@ def draw_histograms(paired: Paired, thresholds: Mapping[str, float | None]) -> F
             if len(side):
                 shares = np.histogram(side.clip(low, high), edges)[0] / len(side)
                 panel.stairs(100 * shares, edges, fill=True, alpha=0.55, label=label)
-        if (threshold := thresholds[detector]) is not None:
+        threshold = thresholds[detector]
+        if threshold is not None:
             panel.axvline(threshold, color="black", linestyle="--", linewidth=1, label="threshold")
         panel.set(title=literal(name), xlabel=literal(detector), ylabel="% of images")
         panel.locator_params(axis="x", nbins=4)
@@ -63,6 +65,7 @@ def draw_histograms(paired: Paired, thresholds: Mapping[str, float | None]) -> F
 
 
 def draw_roc_curves(paired: Paired) -> Figure:
+    """A panel for each set, with a curve for each detector."""
     names = list(next(iter(paired.values())))
     figure, panels = new_figure(1, len(names), legend_width=2.2)
     for panel, name in zip(panels, names, strict=True):
@@ -94,6 +97,7 @@ def draw_reliability(logits: Array, labels: Array, temperature: float) -> Figure
 
 
 def new_figure(rows: int, columns: int, legend_width: float = 0) -> tuple[Figure, list[Axes]]:
+    """An empty figure in osal's style, and its panels row by row."""
     figure = Figure((max(3.2 * columns, 4.5) + legend_width, 2.9 * rows + 0.4), layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False).flat)
     for panel in panels:
@@ -108,5 +112,6 @@ def literal(text: str) -> str:
 
 
 def save(figure: Figure, path: Path) -> None:
+    """Write the figure in the format of the path's suffix."""
     with replacing(path) as scratch:
         figure.savefig(scratch, dpi=130)

@@ -14,7 +14,7 @@ from osal.simulation.compare.grid import cells_by_split, load_grid
 from osal.simulation.keywords import CompareKeywords, as_text
 from osal.simulation.plan import Plan
 from osal.simulation.report.archive import Archive
-from osal.simulation.report.ranking import Baseline
+from osal.simulation.report.ranking import Criteria, Metric
 from osal.simulation.report.record import Record, label_of
 from osal.simulation.report.reporting import Report, write_report
 from osal.utils.calls import public
@@ -40,6 +40,7 @@ def compare(
     out: str | Path | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    metric: Metric | None = None,
     target: float | None = None,
     reference: str | None = None,
     observer: CellObserver | None = None,
@@ -55,8 +56,10 @@ def compare(
         out: A new folder, or an earlier comparison's. By default one under `runs/` that is named after the data.
         jobs: How many local processes. By default one a core, up to 8, or one with a GPU.
         scheduler: The address of a Dask scheduler that runs the cells.
-        target: The accuracy to count labels for. By default the reference's last.
-        reference: The strategy that gains are measured from. By default `random`.
+        metric: "open_map" or "accuracy", to rank by. By default "open_map", unless a stored run lacks it.
+        target: The value of `metric` to count labels for; without `metric` it is an accuracy. By default the
+            reference's last value of the ranking's metric.
+        reference: The strategy that gains are measured from, with or without its learner. By default `random`.
         observer: Is told of each cell as it ends.
         **options: The settings and the grid.
 
@@ -74,13 +77,13 @@ def compare(
     grid, entrants = load_grid(config, as_text(options))
     archive = Archive(Path(out or Path("runs", f"{Path(entrants[0].data).stem}-comparison")))
     archive.require_usable()
-    labels = [label_of(each) for each in entrants]
-    baseline = Baseline.parse({"target": target, "reference": reference})
-    baseline.require_among([*labels, *(each.label for each in _earlier(archive, labels).values())])
+    criteria = Criteria.parse({"metric": metric, "target": target, "reference": reference})
 
     cells: list[Cell] = []
     for plan, sharing in cells_by_split(grid, entrants):
         if not cells:
+            compared: list[Cell | Record] = [*sharing, *_earlier(archive, sharing).values()]
+            criteria.require_reference_among([each.settings for each in compared])
             observer.read(plan.settings, plan.split)
         cells += sharing
         if not all(archive.has(cell.key) for cell in sharing):
@@ -88,17 +91,18 @@ def compare(
 
     with archive.writing():
         keys = [cell.key for cell in cells]
-        earlier = _earlier(archive, [label_of(cell.settings) for cell in cells])
+        earlier = _earlier(archive, cells)
         archive.write_manifest(keys, earlier)
         failures = _play_missing(cells, archive, observer, jobs, scheduler)
         records = list(archive.load(keys).values())
         kept, left_out = sort_out(earlier, records)
         archive.write_manifest([*keys, *kept], [key for key in earlier if key not in kept])
-        return write_report([*records, *kept.values()], archive.folder, baseline, failures, left_out)
+        return write_report([*records, *kept.values()], archive.folder, criteria, failures, left_out)
 
 
-def _earlier(archive: Archive, labels: list[str]) -> dict[str, Record]:
-    """The finished cells of strategies other than these."""
+def _earlier(archive: Archive, cells: list[Cell]) -> dict[str, Record]:
+    """The finished cells of strategies that these cells do not have."""
+    labels = {label_of(cell.settings) for cell in cells}
     records = archive.reported() | archive.others() if archive.exists else {}
     return {key: record for key, record in records.items() if record.label not in labels}
 
@@ -118,9 +122,11 @@ def _play_missing(
     """Returns the reason for each cell that failed."""
     missing = [cell for cell in cells if not archive.has(cell.key)]
     observer.planned(archive.folder, len(cells), len(missing))
+    if not missing:
+        return {}
     failures = {}
     work = ((cell, archive.checkpoint(cell.lineage, cell.settings.rounds)) for cell in missing)
-    for cell, outcome in _outcomes(work, missing[0], jobs, scheduler) if missing else ():
+    for cell, outcome in _outcomes(work, missing[0], jobs, scheduler):
         if isinstance(outcome, Played):
             archive.add_checkpoint(cell.lineage, cell.settings.rounds, outcome.checkpoint)
             archive.add(cell.key, outcome.record)
@@ -129,7 +135,8 @@ def _play_missing(
             failures[str(cell)] = outcome
             observer.finished(cell, outcome)
     if len(failures) == len(cells):
-        raise OsalError("every cell failed; {}: {}".format(*failures.popitem()))
+        name, reason = failures.popitem()
+        raise OsalError(f"every cell failed; {name}: {reason}")
     return failures
 
 

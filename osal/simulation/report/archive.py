@@ -24,9 +24,11 @@ class Archive:
 
     @property
     def exists(self) -> bool:
+        """Whether the folder holds a comparison."""
         return (self.folder / MANIFEST).is_file()
 
     def require_usable(self) -> None:
+        """Refuse a folder that is neither empty nor a sound comparison."""
         if self.exists:
             self._manifest()
         else:
@@ -34,6 +36,7 @@ class Archive:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        """Create the comparison if need be, and keep other processes out of it."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with locked(self.folder):
             if not self.exists:
@@ -42,13 +45,16 @@ class Archive:
             yield
 
     def write_manifest(self, cells: Iterable[str], others: Iterable[str]) -> None:
+        """Replace both lists of keys."""
         manifest = {"format": FORMAT, "cells": [*cells], "others": [*others]}
         write_text(self.folder / MANIFEST, json.dumps(manifest, indent=1))
 
     def has(self, key: str) -> bool:
+        """Whether this cell is finished."""
         return self._path(key).is_file()
 
     def add(self, key: str, record: Record) -> None:
+        """Store a finished cell."""
         write_text(self._path(key), record.model_dump_json())
 
     def load(self, keys: Iterable[str]) -> dict[str, Record]:
@@ -56,10 +62,12 @@ class Archive:
         return {key: Record.load(self._path(key)) for key in keys if self.has(key)}
 
     def reported(self) -> dict[str, Record]:
-        return self.load(self._manifest()[0])
+        """The finished cells that are in the report, by key."""
+        return self.load(self._manifest()["cells"])
 
     def others(self) -> dict[str, Record]:
-        return self.load(self._manifest()[1])
+        """The finished cells that are kept out of the report, by key."""
+        return self.load(self._manifest()["others"])
 
     def checkpoint(self, lineage: str, rounds: int) -> bytes | None:
         """The furthest sound checkpoint of a lineage that has at most so many rounds."""
@@ -71,18 +79,18 @@ class Archive:
         return None
 
     def add_checkpoint(self, lineage: str, rounds: int, content: bytes) -> None:
-        """It takes the place of the lineage's earlier ones."""
+        """Store a checkpoint in place of the lineage's earlier ones."""
         with replacing(self._checkpoint_path(lineage, rounds)) as scratch:
             scratch.write_bytes(content)
         for count in range(rounds):
             self._checkpoint_path(lineage, count).unlink(missing_ok=True)
 
-    def _manifest(self) -> tuple[Iterable[str], Iterable[str]]:
+    def _manifest(self) -> dict[str, list[str]]:
         try:
             manifest = json.loads((self.folder / MANIFEST).read_bytes())
             if manifest["format"] != FORMAT:
                 raise OsalError(f"{self.folder} has format {manifest['format']}; this version of osal reads {FORMAT}")
-            return [*manifest["cells"]], [*manifest.get("others", ())]
+            return {"cells": [*manifest["cells"]], "others": [*manifest.get("others", ())]}
         except (ValueError, KeyError, TypeError):
             raise OsalError(f"{self.folder / MANIFEST} is damaged") from None
 

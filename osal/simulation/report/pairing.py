@@ -1,13 +1,14 @@
 """Which runs may be set side by side."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from osal.data.pixels import FULL_DEPTH
 from osal.errors import OsalError
 from osal.simulation.report.record import Record
 
 Condition = tuple[int, float | None]
+Item = TypeVar("Item")
 
 # Methods are what is compared, paths count by their content, and the rest cannot favour a strategy.
 FREE = {
@@ -18,6 +19,7 @@ FREE = {
 
 
 def condition_of(record: Record) -> Condition:
+    """The budget and the unknown share. Each such pair has a ranking of its own."""
     return record.settings.budget, record.settings.unknown_share
 
 
@@ -31,16 +33,19 @@ def by_condition(records: list[Record]) -> list[list[Record]]:
 
 
 def require_same_conditions(folders: dict[str, list[Record]]) -> None:
-    (first, expected), *others = ((name, set(map(condition_of, records))) for name, records in folders.items())
-    for name, conditions in others:
-        if conditions != expected:
+    """Refuse folders whose runs would not land in the same rankings."""
+    conditions = {name: set(map(condition_of, records)) for name, records in folders.items()}
+    first, *others = conditions
+    for name in others:
+        if conditions[name] != conditions[first]:
             raise OsalError(f"cannot pair {first} with {name}: their budgets or unknown shares differ")
 
 
-def grouped(records: Iterable[Record], key: Callable[[Record], Hashable]) -> dict[Any, list[Record]]:
-    groups: dict[Hashable, list[Record]] = {}
-    for record in records:
-        groups.setdefault(key(record), []).append(record)
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Any, list[Item]]:
+    """The items that have each key, in their order."""
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups
 
 

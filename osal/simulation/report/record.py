@@ -18,11 +18,12 @@ from osal.errors import OsalError
 from osal.evaluation.scoring import Row
 from osal.storage.store import Store
 
-GALLERY_IMAGES, GALLERY_SIZE = 18, 64
+GALLERY_IMAGES = 18
+GALLERY_SIZE = 64
 
 
 class Record(BaseModel):
-    """`answers` has a mapping from id to answer for each round, the initial labels first."""
+    """One finished run. `answers` has a mapping from id to answer for each round, the initial labels first."""
 
     format: Literal[1] = 1
     settings: Settings
@@ -33,7 +34,7 @@ class Record(BaseModel):
     adapted: bool
     overlap: int = 0  # test images that are also in the pool
     users_code: str = ""  # a hash of the code of users' own methods
-    memory: int
+    classes: list[str] = []  # the known ones; a cell of an earlier release has none
     rounds: list[Row]
     answers: list[dict[str, str]]
     test: list[Row]
@@ -42,6 +43,7 @@ class Record(BaseModel):
 
     @classmethod
     def of(cls, store: Store, pool: Samples | None, **changes: Any) -> "Record":
+        """The record of an open store. The pool, if given, supplies its pictures."""
         rounds = store.metrics()
         answers: list[dict[str, str]] = [{} for _ in rounds]
         for each in store.answers():
@@ -51,8 +53,10 @@ class Record(BaseModel):
 
     @classmethod
     def of_run(cls, folder: Path) -> "Record":
+        """The record of a run's folder."""
         with Store.read(folder) as store:
-            facts, pool = store.require("run").facts(), None
+            facts = store.require("run").facts()
+            pool = None
             if not facts.get("test"):
                 raise OsalError(f"the run in {folder} is not finished; `osal resume` finishes it")
             if facts["settings"]["encoder"] != "embeddings":
@@ -63,6 +67,7 @@ class Record(BaseModel):
 
     @classmethod
     def load(cls, path: Path) -> "Record":
+        """The record in a comparison's cell."""
         try:
             return cls.model_validate_json(path.read_bytes())
         except ValidationError:
@@ -75,11 +80,12 @@ class Record(BaseModel):
 
     @property
     def label(self) -> str:
+        """The strategy with its learner."""
         return label_of(self.settings)
 
 
 def label_of(settings: Settings) -> str:
-    """As in `--strategies`."""
+    """The strategy and its learner as in `--strategies`, where no learner stands for `plain`."""
     return f"{settings.strategy_label}+{settings.learner}".removesuffix("+plain")
 
 
@@ -88,7 +94,9 @@ def _pictures(pool: Samples, ids: list[str]) -> dict[str, str]:
     chosen = pool[np.isin(pool.ids, ids[:: max(1, len(ids) // GALLERY_IMAGES)][:GALLERY_IMAGES])]
     pictures = {}
     for name, item in zip(chosen.ids, chosen.items, strict=True):
-        image, encoded = open_image(item), io.BytesIO()
-        ImageOps.fit(image, (min(GALLERY_SIZE, *image.size),) * 2).save(encoded, "JPEG", quality=90)
+        image = open_image(item)
+        side = min(GALLERY_SIZE, *image.size)
+        encoded = io.BytesIO()
+        ImageOps.fit(image, (side, side)).save(encoded, "JPEG", quality=90)
         pictures[name] = "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
     return pictures

@@ -14,7 +14,7 @@ from osal.simulation.oracle import COLUMNS
 from osal.simulation.report import figures, page, tables
 from osal.simulation.report.archive import Archive
 from osal.simulation.report.pairing import by_condition, condition_of, require_same_conditions
-from osal.simulation.report.ranking import Baseline, Ranking
+from osal.simulation.report.ranking import Criteria, Metric, Ranking
 from osal.simulation.report.record import Record
 from osal.utils import outputs
 from osal.utils.calls import public
@@ -62,7 +62,11 @@ class Report:
 
 @public
 def report(
-    *folders: str | Path, out: str | Path | None = None, target: float | None = None, reference: str | None = None
+    *folders: str | Path,
+    out: str | Path | None = None,
+    metric: Metric | None = None,
+    target: float | None = None,
+    reference: str | None = None,
 ) -> Report:
     """Rank finished runs, or the cells of comparisons, on the seeds that they share.
 
@@ -71,8 +75,10 @@ def report(
     Args:
         *folders: The folders of runs or of comparisons.
         out: A new folder, or that of an earlier report. By default one under `runs/`.
-        target: The accuracy to count labels for. By default the reference's last.
-        reference: The strategy that gains are measured from. By default `random`.
+        metric: "open_map" or "accuracy", to rank by. By default "open_map", unless a stored run lacks it.
+        target: The value of `metric` to count labels for; without `metric` it is an accuracy. By default the
+            reference's last value of the ranking's metric.
+        reference: The strategy that gains are measured from, with or without its learner. By default `random`.
 
     Returns:
         The report, with its tables and figures.
@@ -90,15 +96,16 @@ def report(
     found = {str(folder): _records_in(Path(folder)) for folder in folders}
     require_same_conditions(found)
     records = [record for each in found.values() for record in each]
-    baseline = Baseline.parse({"target": target, "reference": reference})
-    baseline.require_among(record.label for record in records)
-    return write_report(records, destination, baseline, {}, {})
+    criteria = Criteria.parse({"metric": metric, "target": target, "reference": reference})
+    criteria.require_reference_among([record.settings for record in records])
+    return write_report(records, destination, criteria, {}, {})
 
 
 def write_report(
-    records: list[Record], folder: Path, baseline: Baseline, failures: dict[str, str], left_out: dict[str, str]
+    records: list[Record], folder: Path, criteria: Criteria, failures: dict[str, str], left_out: dict[str, str]
 ) -> Report:
-    rankings = [Ranking(group, baseline) for group in by_condition(records)]
+    """Rank the records, and write the tables, the figures and the page into the folder."""
+    rankings = [Ranking(group, criteria) for group in by_condition(records)]
     distinct = {(*condition_of(each), each.settings.seed, each.label): each for each in records}
     rows = [row for record in distinct.values() for row in record.rounds]
     outputs.claim(folder, "report")
@@ -108,15 +115,14 @@ def write_report(
     write_text(folder / "table.tex", "% Needs \\usepackage{booktabs}\n" + "\n".join(each.latex() for each in summaries))
 
     styles = figures.styles_for(rankings)
-    sections = [(each, {name: draw(each, styles) for name, draw in FIGURES.items()}) for each in rankings]
     named: dict[str, Figure] = {}
-    for ranking, drawn in sections:
+    for ranking in rankings:
         tag = _tag(ranking) if len(rankings) > 1 else ""
-        named |= {name + tag: figure for name, figure in drawn.items()}
+        named |= {name + tag: draw(ranking, styles) for name, draw in FIGURES.items()}
     for name, figure in named.items():
         for suffix in ("png", "pdf"):
             plots.save(figure, folder / f"{name}.{suffix}")
-    write_text(folder / PAGE, page.render(sections, failures, left_out))
+    write_text(folder / PAGE, page.render(rankings, styles, failures, left_out))
     return Report(folder, rows, rankings, failures, left_out, named)
 
 
@@ -129,5 +135,6 @@ def _records_in(folder: Path) -> list[Record]:
 
 
 def _tag(ranking: Ranking) -> str:
-    budget, share = ranking.settings.budget, ranking.settings.unknown_share
-    return f"-budget-{budget}" + ("" if share is None else f"-known-{1 - share:g}")
+    tag = f"-budget-{ranking.settings.budget}"
+    unknown_share = ranking.settings.unknown_share
+    return tag if unknown_share is None else f"{tag}-known-{1 - unknown_share:g}"

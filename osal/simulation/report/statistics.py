@@ -19,36 +19,39 @@ class Estimate:
 
 
 def half_width(values: Array, comparisons: int = 1) -> Array:
-    """Of Student's 95% interval over the first axis; with Bonferroni's correction, `comparisons` of them all hold."""
+    """Half of Student's 95% interval over the first axis, with Bonferroni's correction for so many `comparisons`."""
     if len(values) < 2:
         return np.full(values.shape[1:], np.nan)
-    standard_error: Array = values.std(0, ddof=1) / np.sqrt(len(values))
-    return standard_error * float(stats.t.isf(ALPHA / (2 * comparisons), len(values) - 1))
+    _, quantile = stats.t.interval(1 - ALPHA / comparisons, df=len(values) - 1)
+    return np.asarray(quantile * stats.sem(values))
 
 
 def estimate(values: Array, comparisons: int = 1) -> Estimate:
+    """The mean of one value for each seed, with its interval."""
     return Estimate(float(values.mean()), float(half_width(values, comparisons)))
 
 
 def p_value(differences: Array) -> float:
-    """Of the two-sided paired t-test."""
+    """The p-value of the two-sided paired t-test."""
     if len(differences) < 2 or not differences.any():
         return 1.0
-    standard_error = differences.std(ddof=1) / np.sqrt(len(differences))
-    return float(2 * stats.t.sf(abs(differences.mean()) / max(standard_error, 1e-15), len(differences) - 1))
+    if np.ptp(differences) == 0:  # the test would divide by zero
+        return 0.0
+    return float(stats.ttest_1samp(differences, 0).pvalue)
 
 
 def holm(p_values: Array) -> Array:
-    """Adjusted so that the chance of any false finding is at most the level that they are compared with."""
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    """The p-values under Holm's correction, which bounds the chance of any false finding."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(p_values))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return adjusted.clip(max=1)
 
 
-def first_reaching(labels: Array, accuracy: Array, target: float) -> float | None:
+def first_reaching(labels: Array, values: Array, target: float) -> float | None:
     """Where the curve, joined by straight lines, first reaches the target."""
-    reached = np.flatnonzero(accuracy >= target - 1e-12)
+    reached = np.flatnonzero(values >= target - 1e-12)
     if not len(reached):
         return None
     last_two = slice(max(reached[0] - 1, 0), reached[0] + 1)
-    return float(np.interp(target, accuracy[last_two], labels[last_two]))
+    return float(np.interp(target, values[last_two], labels[last_two]))
