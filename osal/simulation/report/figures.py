@@ -33,7 +33,8 @@ def styles_for(rankings: list[Ranking]) -> Styles:
         if entry.label in styles:
             continue
         if entry.is_limit:
-            styles[entry.label] = {"color": "grey", "linestyle": ":" if entry.has_curve else (0, (6, 3))}
+            line = ":" if entry.has_curve else (0, (6, 3))
+            styles[entry.label] = {"color": "grey", "linestyle": line, "linewidth": 1.4}
         else:
             marker, colour = next(looks)
             styles[entry.label] = {"color": colour, "marker": marker, "linestyle": LINE_OF_MARKER[marker]}

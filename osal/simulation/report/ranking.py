@@ -254,7 +254,10 @@ class Ranking:
         best, *others = self.ranked
         level = [other for other in others if not self.differences[best, other].is_significant]
         if level:
-            return f"No clear winner: {best.name} has the highest mean, but not significantly above {_listed(level)}."
+            return (
+                f"No clear winner: {best.name} has the highest mean, but is not significantly above {_listed(level)}"
+                " once the tests are corrected for the number of pairs."
+            )
         return f"{best.name} wins: it is significantly ahead of every other strategy over {len(self.seeds)} seeds."
 
     def _margin(self) -> str:
