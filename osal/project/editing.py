@@ -33,6 +33,7 @@ def edit(
 
     Example:
         >>> osal.edit("album", add=["horn"], rename={"golf": "golf ball"})
+        {'church': 8, 'golf ball': 8, 'horn': 0, 'unknown': 8, 'skip': 0}
     """
     opened = ProjectFolder(project)
     with opened.writing() as log:

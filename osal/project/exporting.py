@@ -61,8 +61,8 @@ def export(
         The folder, and the number of images for each source and label.
 
     Example:
-        >>> osal.export("album", formats="csv,folders").folder
-        PosixPath('album/export-1')
+        >>> osal.export("album", formats="csv,folders").folder.name
+        'export-1'
     """
     opened = ProjectFolder(project, device)
     wanted = set(comma_separated(formats))

@@ -59,8 +59,8 @@ def init(
         The counts of images and answers, and the files that are unreadable.
 
     Example:
-        >>> osal.init("album", "photos", ["church", "golf"]).images
-        5001
+        >>> osal.init("new-album", "photos", ["church", "golf"]).images
+        90
     """
     folder = Path(project)
     names = valid_classes(comma_separated(classes))

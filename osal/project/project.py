@@ -110,7 +110,7 @@ class Project:
             The counts of what was stored, known already and left out.
 
         Example:
-            >>> project.teach({"IMG_1.jpg": "otter"}, overwrite=True).new
+            >>> project.teach({"IMG_1.jpg": "church"}, overwrite=True).new
             1
         """
         entries = table.entries(_as_table(answers), None, None)

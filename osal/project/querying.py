@@ -37,7 +37,7 @@ def query(
         The batch, with its `round` and its `questions`.
 
     Example:
-        >>> len(osal.query("album", "batch.csv", budget=48).questions)
+        >>> len(osal.query("album", "next.csv", budget=48).questions)
         48
     """
     opened = ProjectFolder(project, device)

@@ -74,7 +74,7 @@ def status(project: str | Path, *, device: str = "auto") -> Status:
 
     Example:
         >>> osal.status("album").answers
-        {'church': 41, 'golf': 38, 'unknown': 171, 'skip': 0}
+        {'church': 8, 'golf': 8, 'unknown': 8, 'skip': 0}
     """
     opened = ProjectFolder(project, device)
     indexer = Indexer(opened)

@@ -70,7 +70,7 @@ def undo_import(project: str | Path, number: int | None = None) -> Undone:
 
     Example:
         >>> osal.undo_import("album").cleared
-        100
+        24
     """
     with ProjectFolder(project).writing() as before:
         past, event = _chosen(_imports(before), number)

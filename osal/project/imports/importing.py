@@ -50,8 +50,8 @@ def import_answers(
         The counts of what was stored, known already and left out.
 
     Example:
-        >>> osal.import_answers("album", "batch.csv", map={"Kirche": "church"}, ignore_rows=[17]).new
-        99
+        >>> osal.import_answers("album", "german.csv", map={"Kirche": "church"}).new
+        2
     """
     options = ImportOptions(
         overwrite=overwrite,
