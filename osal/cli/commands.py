@@ -161,11 +161,9 @@ def report(
     out: options.Out = None,
 ) -> None:
     """Rank finished runs that share a protocol, and write a report."""
-    flags = options.keywords(locals())
-    del flags["folders"]
     from osal.cli import ranking
 
-    ranking.show_report(osal.report(*folders, **flags))
+    ranking.show_report(osal.report(*folders, out=out, metric=metric, target=target, reference=reference))
 
 
 @app.command()

@@ -14,7 +14,7 @@ from osal.simulation.compare.grid import cells_by_split, load_grid
 from osal.simulation.keywords import CompareKeywords, as_text
 from osal.simulation.plan import Plan
 from osal.simulation.report.archive import Archive
-from osal.simulation.report.ranking import Criteria, Metric
+from osal.simulation.report.ranking import Criteria
 from osal.simulation.report.record import Record, label_of
 from osal.simulation.report.reporting import Report, write_report
 from osal.utils.calls import public
@@ -40,7 +40,7 @@ def compare(
     out: str | Path | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-    metric: Metric | None = None,
+    metric: str | None = None,
     target: float | None = None,
     reference: str | None = None,
     observer: CellObserver | None = None,

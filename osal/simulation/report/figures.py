@@ -66,21 +66,20 @@ def curves(ranking: Ranking, styles: Styles) -> Figure:
 
 def summary_panels(ranking: Ranking, styles: Styles) -> dict[str, Figure]:
     """The panels of `summary`, by their descriptions."""
-    curve = _new_panel(_height_for_gains(ranking))
-    _draw_curves(curve.axes[0], ranking, ranking.metric, styles, first_round=1)
-    gains = _new_panel(_height_for_gains(ranking))
-    _draw_gains(gains.axes[0], ranking, styles)
+    height = _height_for_gains(ranking)
+    curve = _curve_panel(ranking, ranking.metric, styles, height, first_round=1)
+    gains, (panel,) = new_figure(1, 1)
+    gains.set_size_inches(PANEL_WIDTH, height)
+    _draw_gains(panel, ranking, styles)
     return {f"{CURVES[ranking.metric]} against labels bought": curve, "Each strategy's gain": gains}
 
 
 def curve_panels(ranking: Ranking, styles: Styles) -> dict[str, Figure]:
     """The panels of `curves`, by their descriptions."""
-    panels = {}
-    for column in _other_columns(ranking):
-        figure = _new_panel(3.1)
-        _draw_curves(figure.axes[0], ranking, column, styles)
-        panels[f"{CURVES[column]} against labels bought"] = figure
-    return panels
+    return {
+        f"{CURVES[column]} against labels bought": _curve_panel(ranking, column, styles, height=3.1)
+        for column in _other_columns(ranking)
+    }
 
 
 def _other_columns(ranking: Ranking) -> list[str]:
@@ -89,9 +88,13 @@ def _other_columns(ranking: Ranking) -> list[str]:
     return [column for column in COLUMNS if column != left_out]
 
 
-def _new_panel(height: float) -> Figure:
-    figure, _ = new_figure(1, 1)
+def _curve_panel(ranking: Ranking, column: str, styles: Styles, height: float, first_round: int = 0) -> Figure:
+    """Its margins are fixed, which keeps the page's panels in line and is twice as fast as measuring the text."""
+    figure, (panel,) = new_figure(1, 1)
     figure.set_size_inches(PANEL_WIDTH, height)
+    figure.set_layout_engine(None)
+    figure.subplots_adjust(left=0.16, right=0.96, bottom=0.5 / height, top=1 - 0.3 / height)
+    _draw_curves(panel, ranking, column, styles, first_round)
     return figure
 
 

@@ -14,7 +14,7 @@ from osal.simulation.oracle import COLUMNS
 from osal.simulation.report import figures, page, tables
 from osal.simulation.report.archive import Archive
 from osal.simulation.report.pairing import by_condition, condition_of, require_same_conditions
-from osal.simulation.report.ranking import Criteria, Metric, Ranking
+from osal.simulation.report.ranking import Criteria, Ranking
 from osal.simulation.report.record import Record
 from osal.utils import outputs
 from osal.utils.calls import public
@@ -64,7 +64,7 @@ class Report:
 def report(
     *folders: str | Path,
     out: str | Path | None = None,
-    metric: Metric | None = None,
+    metric: str | None = None,
     target: float | None = None,
     reference: str | None = None,
 ) -> Report:
@@ -120,8 +120,9 @@ def write_report(
         tag = _tag(ranking) if len(rankings) > 1 else ""
         named |= {name + tag: draw(ranking, styles) for name, draw in FIGURES.items()}
     for name, figure in named.items():
-        for suffix in ("png", "pdf"):
-            plots.save(figure, folder / f"{name}.{suffix}")
+        plots.save(figure, folder / f"{name}.png")
+        figure.set_layout_engine(None)  # laying it out again would take as long as drawing it
+        plots.save(figure, folder / f"{name}.pdf")
     write_text(folder / PAGE, page.render(rankings, styles, failures, left_out))
     return Report(folder, rows, rankings, failures, left_out, named)
 
