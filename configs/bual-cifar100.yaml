@@ -2,6 +2,7 @@
 data: cifar100
 known_classes: [apple, aquarium_fish, baby, bear, beaver, bed, bee, beetle, bicycle, bottle, bowl, boy, bridge, bus,
   butterfly, camel, can, castle, caterpillar, cattle]
+separate_copies: false
 initial: 40  # 8% of a class
 budget: 1500
 rounds: 7
@@ -12,7 +13,9 @@ training:
   min_steps: 1
   batch_size: 128
   optimizer: sgd
+  nesterov: false
   lr: 0.01
   weight_decay: 1e-4
   schedule: constant
   flip: true
+  balanced: false

@@ -1,6 +1,7 @@
 # EAOA's protocol (CVPR 2025): four known classes of CIFAR-10. Needs a GPU.
 data: cifar10
 known_classes: [ship, bird, horse, deer]
+separate_copies: false
 initial: 50  # 1% of a class
 budget: 1500
 rounds: 10
@@ -11,7 +12,9 @@ training:
   min_steps: 1
   batch_size: 128
   optimizer: sgd
+  nesterov: false
   lr: 0.01
   weight_decay: 5e-4
   schedule: halving
   flip: true
+  balanced: false

@@ -2,6 +2,7 @@
 data: cifar100
 known_classes: [crocodile, palm_tree, orange, rocket, pear, tractor, snail, chimpanzee, house, telephone, mushroom,
   man, dolphin, road, mountain, caterpillar, chair, lion, orchid, cattle]
+separate_copies: false
 initial: 40  # 8% of a class
 budget: 1500
 rounds: 10
@@ -12,8 +13,10 @@ training:
   min_steps: 1
   batch_size: 128
   optimizer: sgd
+  nesterov: false
   lr: 0.01
   weight_decay: 5e-4
   schedule: halving
   halve_every: 0.2
   flip: true
+  balanced: false

@@ -3,6 +3,7 @@
 data: cifar100
 known: 40
 unknown_share: 0.4
+separate_copies: false
 initial: 8
 budget: 500
 rounds: 9
@@ -14,7 +15,9 @@ training:
   min_steps: 20000
   batch_size: 64
   optimizer: sgd
+  nesterov: false
   lr: 0.1
   weight_decay: 5e-4
   schedule: steps
   flip: true
+  balanced: false

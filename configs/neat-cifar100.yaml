@@ -2,6 +2,7 @@
 # Departures: DINOv2 stands in for CLIP; the optimiser is LfOSA's.
 data: cifar100
 known: 20
+separate_copies: false
 initial: 40  # 8% of a class
 budget: 400
 rounds: 10
@@ -13,8 +14,10 @@ training:
   min_steps: 1
   batch_size: 128
   optimizer: sgd
+  nesterov: false
   lr: 0.01
   weight_decay: 5e-4
   schedule: halving
   halve_every: 0.2
   flip: true
+  balanced: false

@@ -1,8 +1,9 @@
 # PAL's protocol (Yang et al., NeurIPS 2023), as in its authors' README: two known classes of CIFAR-10. Needs a GPU.
-# Departures: the last weights are tested, not their moving average; the classifier and the detector take the same
-# 10,000 steps (there, 7,000 and 10,000); augmentation is a shift and a flip.
+# Departures: the classifier and the detector take the same 10,000 steps (there, 7,000 and 10,000); augmentation is a
+# shift and a flip; those that `osal list pal-paper` names.
 data: cifar10
 known_classes: [airplane, automobile]
+separate_copies: false
 initial: 50
 budget: 1500
 rounds: 9
@@ -14,7 +15,10 @@ training:
   min_steps: 10000
   batch_size: 128
   optimizer: sgd
+  nesterov: true
   lr: 0.01
   weight_decay: 5e-4
   schedule: constant
   flip: true
+  balanced: false
+  moving_average: 0.999

@@ -2,6 +2,7 @@
 data: data/imglist/benchmark_cifar100/train_cifar100.txt
 unlabeled: data/imglist/benchmark_cifar100/train_tin.txt
 benchmark: data/imglist/benchmark_cifar100
+separate_copies: false
 encoder: wrn-28-2:widen=10
 learner: {name: udg, warm_iterations: 0, clusters: 2000, purity: 0.7, outlier_purity: 0.9, boost: 1}
 detector: msp
@@ -10,7 +11,9 @@ training:
   epochs: 100
   batch_size: 128
   optimizer: sgd
+  nesterov: true
   lr: 0.1
   weight_decay: 5e-4
   schedule: cosine
   flip: true
+  balanced: false

@@ -143,6 +143,7 @@ class Training(Options):
     min_steps: PositiveInt = 200
     batch_size: Annotated[int, Field(ge=4)] = 64
     optimizer: Literal["adamw", "sgd"] = "adamw"
+    nesterov: bool = True
     lr: PositiveFloat = 3e-3
     encoder_rate: NonNegativeFloat = 1.0
     weight_decay: NonNegativeFloat = 0.05
@@ -151,6 +152,8 @@ class Training(Options):
     shift: ProperShare = 0.125
     flip: bool = False
     dropout: ProperShare = 0.0
+    balanced: bool = True
+    moving_average: ProperShare = 0.0
 
     def over(self, defaults: "Training") -> "Training":
         return Training(**defaults.model_dump() | self.model_dump(exclude_unset=True))

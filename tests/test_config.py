@@ -6,6 +6,7 @@ from helpers import ROOT
 from osal import OsalError
 from osal.config import Choice, Settings, load_settings, named_configs
 from osal.models.encoder import find_encoder
+from osal.simulation.compare.grid import load_grid
 from osal.simulation.plan import check_names
 
 
@@ -70,6 +71,41 @@ def test_shipped_configs_name_real_methods(name):
     settings = load_settings(name, {})
     check_names(settings)
     assert find_encoder(settings.encoder).backbone(3).width >= 128
+
+
+@pytest.mark.parametrize("name", named_configs())
+def test_shipped_configs_keep_the_published_splits_and_training(name):
+    settings = load_settings(name, {})
+    assert not settings.separate_copies
+    assert not settings.training.balanced
+    assert settings.training.nesterov == name.startswith(("pal", "udg"))
+
+
+def methods_compared(config, **overrides):
+    _, entrants = load_grid(config, overrides)
+    return [(str(each.strategy), str(each.learner)) for each in entrants]
+
+
+@pytest.mark.parametrize("name", [name for name in named_configs() if not name.startswith("udg")])
+def test_under_a_paper_s_config_each_strategy_has_its_own_learner_and_constants(name):
+    methods = methods_compared(name, strategies="e2oal,eaoa,pal-paper,random")
+    assert methods[:3] == [
+        ("e2oal", "e2oal"),
+        ("eaoa:known_margin=-25:unknown_margin=-7", "plain"),
+        ("pal-paper:meta_every=1:meta_lr=6e-5:look_ahead_lr=0.01", "ova"),
+    ]
+    assert [learner for _, learner in methods[3:]] == ["plain"] * 3  # random, and the two limits
+
+
+def test_what_a_user_asks_for_overrides_a_paper_s_config():
+    methods = methods_compared("e2oal-cifar100", strategies="e2oal+plain,eaoa:known_margin=-9", limits=False)
+    assert methods == [("e2oal", "plain"), ("eaoa:known_margin=-9:unknown_margin=-7", "plain")]
+    assert methods_compared("e2oal-cifar100", learner="oe", limits=False) == [("e2oal", "oe"), ("random", "oe")]
+
+
+def test_the_learner_in_a_user_s_config_is_every_strategy_s(config):
+    file = config("strategy: eaoa\nlearner: selftrain\nlimits: false")
+    assert methods_compared(file) == [("eaoa", "selftrain"), ("random", "selftrain")]
 
 
 def test_the_manual_names_every_setting_and_method():

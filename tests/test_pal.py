@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import make_task, make_view, problem, reveal
+from scipy.stats import spearmanr
+from sklearn.metrics import roc_auc_score
 from torch import nn
 
 from osal import registry
@@ -114,19 +116,34 @@ def test_pal_spreads_its_batch_over_the_classes():
 
 def test_pal_paper_scores_as_its_authors_do():
     inputs, truth = problem()
-    strategy, labels = registry.create("strategy", "pal-paper"), reveal(truth, 3, 0)
-    view, twin = make_view(inputs, labels, 10), make_view(inputs, labels, 10)
-    detector = strategy.fit(twin.task)
+    strategy, labels = registry.create("strategy", "pal-paper:score=code:by_class=false"), reveal(truth, 3, 0)
+    view, same_view = make_view(inputs, labels, 10), make_view(inputs, labels, 10)
+    detector = strategy.fit(same_view.task)
     judged, ova_logits = (
-        detector.judge(twin.task.inputs),
-        detector.model.read(twin.task.inputs, detector.model.heads["ova"]),
+        detector.judge(same_view.task.inputs),
+        detector.model.read(same_view.task.inputs, detector.model.heads["ova"]),
     )
     q = ova_logits.view(-1, 2, 3).softmax(1)[:, 0].amax(1).numpy()
     ranked = sorted(view.candidates, key=lambda row: judged.weights[row] + 0.6 * 2.5 * (1 + q[row] * np.log(q[row])))
     assert set(strategy.propose(view)) == {*ranked[:8], *ranked[-2:]}
 
 
-def test_cluster_verdicts_follow_the_answers_inside():
+def test_pal_paper_s_id_score_rises_with_knownness_and_is_the_published_one_where_that_rises():
+    inputs, truth = problem()
+    strategy = registry.create("strategy", "pal-paper")
+    task = make_task(inputs, reveal(truth, 10, 30), min_steps=80)
+    detector = strategy.fit(task)
+    scores = strategy.id_scores(detector.judge(task.inputs))
+    ova_logits = detector.model.read(task.inputs, detector.model.heads["ova"]).double()
+    q = ova_logits.view(-1, 2, 4).softmax(1)[:, 1, :3].amax(1).numpy()
+    rises = q > 1 / np.e
+    assert 0.1 < rises.mean() < 0.9
+    np.testing.assert_allclose(scores[rises], 2.5 * (1 + q * np.log(q))[rises], rtol=1e-5)
+    assert spearmanr(scores, q).statistic > 0.9999
+    assert roc_auc_score(truth >= 0, scores) > 0.9
+
+
+def test_pure_clusters_follow_the_answers_inside():
     """Four tight clusters: answered known, answered unknown, answered both ways, and not answered."""
     group = np.repeat(np.arange(4), 50)
     inputs = np.eye(4, dtype="f4")[group]

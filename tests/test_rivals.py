@@ -9,7 +9,10 @@ import torch
 from helpers import make_task, make_view, problem, reveal
 from scipy.spatial.distance import cdist
 from scipy.stats import chisquare, entropy, spearmanr
-from skactiveml.pool import CoreSet, MaxHerding
+from skactiveml.classifier import SklearnClassifier
+from skactiveml.pool import CoreSet, MaxHerding, ProbCover, UncertaintySampling
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.linear_model import LogisticRegression
 from torch.distributions import Dirichlet, kl_divergence
 
 from osal import registry
@@ -21,6 +24,7 @@ from osal.strategies.e2oal import informativeness
 from osal.strategies.eaoa import epistemic_energy
 from osal.strategies.eoal import tuplet_loss
 from osal.strategies.herding import herd
+from osal.strategies.probcover import pure_radius
 from osal.strategies.scores import upper_posterior
 from osal.utils import neighbors
 
@@ -54,19 +58,73 @@ def test_lazy_herding_is_the_naive_greedy(kept_whole, monkeypatch):
     assert herd(points, weights, cover, 0.7, 30) == expected
 
 
+@pytest.mark.parametrize("radius", [0.05, 0.8, 1.1, 1.9])
+def test_each_probcover_pick_is_a_best_one_for_scikit_activeml(radius, monkeypatch):
+    monkeypatch.setattr("osal.strategies.probcover.BLOCK", 50)
+    view = make_view(INPUTS, LABELS, 15)
+    answered = np.where(LABELS == UNLABELLED, np.nan, 0)
+    theirs = ProbCover(deltas=[radius], alpha=0.5)
+    theirs.distances_ = cdist(view.features, view.features)
+    theirs.delta_max_ = radius
+    for pick in picks(f"probcover:radius={radius}", view):
+        _, gains = theirs.query(view.features, answered, return_utilities=True)
+        assert gains[0, pick] == np.nanmax(gains)
+        answered[pick] = 0
+
+
+@pytest.mark.parametrize("purity", [0.5, 0.8, 0.94])
+def test_probcover_s_radius_agrees_with_scikit_activeml(purity):
+    class ByTruth(ClusterMixin, BaseEstimator):
+        def __init__(self, n_clusters):
+            self.n_clusters = n_clusters
+
+        def fit_predict(self, X):
+            return TRUTH
+
+    points = neighbors.unit(INPUTS)
+    theirs = ProbCover(deltas=np.arange(0.3, 1.5, 0.002), alpha=purity, cluster_algo=ByTruth)
+    theirs.query(points, np.full(len(points), np.nan))
+    assert 0 <= pure_radius(points, TRUTH, purity) - theirs.delta_max_ < 0.002
+
+
+def test_openmargin_agrees_with_scikit_activeml():
+    view = make_view(INPUTS, LABELS, 15)
+    answers = np.where(LABELS == UNLABELLED, np.nan, LABELS % 4)
+    classifier = SklearnClassifier(LogisticRegression(C=2, class_weight="balanced"), classes=range(4))
+    expected = UncertaintySampling("margin_sampling").query(view.features, answers, classifier, batch_size=15)
+    assert picks("openmargin:penalty=0.25", view) == expected.tolist()
+
+
+def view_with_a_tight_class():
+    inputs = INPUTS.copy()
+    centre = inputs[TRUTH == 0].mean(0)
+    inputs[TRUTH == 0] = centre + 0.2 * (inputs[TRUTH == 0] - centre)
+    return make_view(inputs, reveal(TRUTH, 10, 30), 30, min_steps=80)
+
+
+def test_pal_paper_buys_images_of_every_class():
+    answers = TRUTH[picks("pal-paper", view_with_a_tight_class())]
+    assert min((answers == label).sum() for label in range(3)) >= 5
+
+
+def test_mqnet_shares_its_batch_among_the_predicted_classes():
+    view = view_with_a_tight_class()
+    assert np.bincount(view.probabilities[picks("mqnet", view)].argmax(1)).tolist() == [10, 10, 10]
+
+
 def test_badge_draws_as_k_means_plus_plus_on_the_built_gradients():
     rng = generator(0)
     errors, features = rng.normal(size=(5, 3)), rng.normal(size=(5, 4))
     gradients = np.einsum("ik,id->ikd", errors, features).reshape(5, -1)
     squared, first = cdist(gradients, gradients, "sqeuclidean"), np.linalg.norm(gradients, axis=1).argmax()
-    chances = {}
+    expected = {}
     for second in np.flatnonzero(squared[first]):
         after = np.minimum(squared[first], squared[second])
         for third in np.flatnonzero(after):
-            chances[first, second, third] = squared[first, second] / squared[first].sum() * after[third] / after.sum()
+            expected[first, second, third] = squared[first, second] / squared[first].sum() * after[third] / after.sum()
     counts = Counter(tuple(seed_plus_plus(errors, features, 3, rng)[:3]) for _ in range(1000))
-    assert counts.keys() <= chances.keys()
-    assert chisquare([counts[each] for each in chances], 1000 * np.array(list(chances.values()))).pvalue > 0.01
+    assert counts.keys() <= expected.keys()
+    assert chisquare([counts[each] for each in expected], 1000 * np.array(list(expected.values()))).pvalue > 0.01
 
 
 def test_typiclust_takes_the_densest_point_of_the_largest_cluster_without_answers():
@@ -84,8 +142,9 @@ def test_dropquery_asks_about_images_near_a_boundary():
     view = make_view(INPUTS, LABELS, 5)
     changes = registry.create("strategy", "dropquery:passes=30").changes(view)
     assert np.corrcoef(changes, view.probabilities.max(1))[0, 1] < -0.7
-    twin, strategy = make_view(INPUTS, LABELS, 5), registry.create("strategy", "dropquery:dropout=0.1")
-    assert strategy.changes(twin)[strategy.propose(make_view(INPUTS, LABELS, 5))].all()
+    same_view = make_view(INPUTS, LABELS, 5)
+    strategy = registry.create("strategy", "dropquery:dropout=0.1")
+    assert strategy.changes(same_view)[strategy.propose(make_view(INPUTS, LABELS, 5))].all()
 
 
 def test_neat_by_loops():
@@ -171,7 +230,7 @@ def test_mqnet_s_scorer_learns_what_mattered_and_stays_monotone():
     assert all((scorer(torch.tensor(inputs + step)) >= scores).all() for step in np.eye(2))
 
 
-def test_bual_s_twin_keeps_the_labels_and_is_unsure_of_its_pool_images():
+def test_bual_s_negative_model_keeps_the_labels_and_is_unsure_of_its_pool_images():
     task = make_task(INPUTS, reveal(TRUTH, 20, 0), min_steps=100)
     denied = registry.create("strategy", "bual").learn_negatively(task, np.flatnonzero(TRUTH < 0))
     assert (denied[task.known].argmax(1) == TRUTH[task.known]).mean() > 0.95

@@ -26,6 +26,11 @@ class ProxyClasses(Learner):
 
     Departures: the run's frozen encoder stands in for CLIP; eight numbers of groups are tried, up to half the answers,
     in place of a ternary search; the KL term rises over the first 5% of training; the main head is the one tested.
+
+    The second head can help only through a layer that the heads share. So on frozen features this learner has a neck
+    of 256 units and is trained by gradient steps, while `plain` is a convex fit without one. A gap between the two
+    mixes the effect of the proxy classes with that of the neck. To give both the same neck, run
+    `osal compare --strategies e2oal+e2oal,e2oal+plain --set neck=256`.
     """
 
     needs = frozenset({Need.HIDDEN_LAYER, Need.FROZEN_FEATURES})
@@ -43,7 +48,8 @@ class ProxyClasses(Learner):
 
         @trainer.descent
         def descend(inputs: Tensor, labels: Tensor, ramp: float) -> Tensor:
-            features, known_labels = model.features(inputs), labels.where(labels < task.n_classes, -1)
+            features = model.features(inputs)
+            known_labels = labels.where(labels < task.n_classes, -1)
             evidential = evidential_loss(head(features), labels, ramp).mean()
             return trainer.cross_entropy(model.classifier(features), known_labels) + evidential
 
@@ -53,7 +59,9 @@ class ProxyClasses(Learner):
 
 
 def evidential_loss(outputs: Tensor, labels: Tensor, ramp: float) -> Tensor:
-    alpha, count = outputs.clamp(-10, 10).exp() + 1, outputs.shape[1]
+    """Each image's Dirichlet loss, in which `ramp` weighs the KL term."""
+    count = outputs.shape[1]
+    alpha = outputs.clamp(-10, 10).exp() + 1
     wrong = alpha.scatter(1, labels[:, None], 1.0)
     total = wrong.sum(1, keepdim=True)
     terms = (wrong - 1) * (wrong.digamma() - total.digamma()) - wrong.lgamma()
@@ -63,11 +71,13 @@ def evidential_loss(outputs: Tensor, labels: Tensor, ramp: float) -> Tensor:
 
 def proxy_labels(task: Task) -> Array:
     """The task's labels, with each queried unknown in a class of its group, numbered after the known ones."""
-    labels, count = task.labels.copy(), task.n_classes
+    labels = task.labels.copy()
+    count = task.n_classes
     labels[task.unknown] = count
     most = min(len(task.answered) // 2, MOST_CLUSTERS)
     if len(task.unknown) and most > count:
-        points, answers = task.frozen[task.answered], labels[task.answered]
+        points = task.frozen[task.answered]
+        answers = labels[task.answered]
         sizes = np.unique(np.geomspace(count + 1, most, SIZES_TRIED).round().astype(int))
         clusterings = [kmeans(points, int(size), task.rng) for size in sizes]
         matches = [match(each.assignment, answers, len(each.centres), count) for each in clusterings]

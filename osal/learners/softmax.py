@@ -2,6 +2,7 @@
 
 import inspect
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -22,7 +23,9 @@ def fit_softmax(features: Tensor, targets: Tensor, penalty: float, iterations: i
     """
     weight = features.new_zeros(targets.shape[1], features.shape[1])
     solver: torch.optim.LBFGS = Lbfgs([weight], max_iter=iterations, history_size=10, line_search_fn="strong_wolfe")
-    pull, masses, total = targets.T @ features, targets.sum(1), targets.sum()
+    pull = targets.T @ features
+    masses = targets.sum(1)
+    total = targets.sum()
 
     def objective() -> Tensor:
         logits = features @ weight.T
@@ -36,8 +39,13 @@ def fit_softmax(features: Tensor, targets: Tensor, penalty: float, iterations: i
 
 
 def known_targets(task: Task) -> Tensor:
-    """A row for each known label, weighted so that classes count alike."""
-    labels = task.labels[task.known]
-    return functional.one_hot(task.tensor(labels), task.n_classes) * task.tensor(
-        balancing_weights(labels, task.n_classes)
-    )
+    """A one-hot row for each known label, times its class's weight."""
+    one_hot = functional.one_hot(task.tensor(task.labels[task.known]), task.n_classes)
+    return one_hot * class_weights(task, balanced=task.training.balanced)
+
+
+def class_weights(task: Task, *, balanced: bool) -> Tensor:
+    """A weight for each class. If `balanced`, all labelled classes count alike; otherwise all images do."""
+    if not balanced:
+        return task.tensor(np.ones(task.n_classes))
+    return task.tensor(balancing_weights(task.labels[task.known], task.n_classes))

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,19 +16,24 @@ from osal.conventions import Array
 from osal.data.augment import augment
 from osal.errors import OsalError
 from osal.learners.replay import replayed
-from osal.learners.task import Task, balancing_weights
+from osal.learners.softmax import class_weights
+from osal.learners.task import Task
 from osal.models.model import DIVERGED, WithOwnWeights, torch_generator
 from osal.utils.progress import track
 
 
 @dataclass(frozen=True, eq=False)
 class Minibatch:
+    """Positions in the pool (B), and those images' augmented inputs (B x ...)."""
+
     rows: Tensor
     inputs: Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class Step(Minibatch):
+    """A labelled batch, with the share of training that is done, and whether it is the first of an epoch."""
+
     labels: Tensor
     progress: float
     starts_epoch: bool
@@ -38,35 +43,109 @@ class Step(Minibatch):
         return torch.cat([self.inputs, other.inputs])
 
 
+class MovingAverage:
+    """An exponential moving average of a network's parameters, in which their random start has no part."""
+
+    def __init__(self, network: nn.Module, decay: float) -> None:
+        self.decay = decay
+        self.parameters = [each.detach() for each in network.parameters()]
+        self.averages = [each.clone() for each in self.parameters]
+        self.updates = 0
+
+    def update(self) -> None:
+        """Take in the network's present parameters."""
+        self.updates += 1
+        share = (1 - self.decay) / (1 - self.decay**self.updates)
+        for average, parameter in zip(self.averages, self.parameters, strict=True):
+            average.lerp_(parameter, share)
+
+    def apply(self) -> None:
+        """Give the network the averages as its parameters."""
+        for average, parameter in zip(self.averages, self.parameters, strict=True):
+            parameter.copy_(average)
+
+
 class Trainer:
-    """Yields augmented labelled batches; an objective answers each with a step of its `descent`."""
+    """Yields augmented batches of the known labels, and takes optimiser steps on any loss.
+
+    The task's `training` settings decide the number of steps, the optimiser, the schedule and the augmentation. When
+    the loop ends, the network is in evaluation mode.
+
+    Args:
+        network: The module whose parameters are trained.
+        task: The pool and its answers. `task.with_unknown_class()` makes "unknown" one more class.
+        balanced: False turns class balancing off, whatever `training.balanced` says.
+        averaged: False keeps the last weights, whatever `training.moving_average` says.
+        undecayed: Parameters that get no weight decay.
+
+    Attributes:
+        steps: How many steps the loop takes.
+
+    Example:
+        ```python
+        trainer = Trainer(model, task)
+
+        @trainer.descent
+        def descend(inputs, labels):
+            return trainer.cross_entropy(model(inputs), labels)
+
+        for step in trainer:
+            descend(step.inputs, step.labels)
+        ```
+    """
 
     def __init__(
-        self, network: nn.Module, task: Task, *, balanced: bool = True, undecayed: Iterable[nn.Parameter] = ()
+        self,
+        network: nn.Module,
+        task: Task,
+        *,
+        balanced: bool = True,
+        averaged: bool = True,
+        undecayed: Iterable[nn.Parameter] = (),
     ) -> None:
-        self.network, self.task, self.training = network, task, task.training
-        self.rows, self.labels = task.known, task.tensor(task.labels)
-        self.class_weights = task.tensor(balancing_weights(task.labels[self.rows], task.n_classes) ** int(balanced))
+        self.network = network
+        self.task = task
+        self.training = task.training
+        self.rows = task.known
+        self.labels = task.tensor(task.labels)
+        self.class_weights = class_weights(task, balanced=balanced and self.training.balanced)
+        self.average_decay = self.training.moving_average if averaged else 0.0
         epoch_steps = math.ceil(len(self.rows) / self.training.batch_size)
         self.steps = max(self.training.epochs * epoch_steps, self.training.min_steps)
         self.source = torch_generator(task.rng, task.inputs.device)
         self.optimizer = self._optimizer(set(undecayed))
 
+    @classmethod
+    def for_detector(cls, network: nn.Module, task: Task) -> Self:
+        """A trainer for a strategy's own detector, which the papers neither balance nor average."""
+        return cls(network, task, balanced=False, averaged=False)
+
     def __iter__(self) -> Iterator[Step]:
         self.network.train()
+        average = MovingAverage(self.network, self.average_decay) if self.average_decay else None
         batches = self.stream(self.rows)
         for index in track(range(self.steps), "Training"):
+            progress = index / self.steps
             for group in self.optimizer.param_groups:
-                group["lr"] = group["rate"] * learning_rate(self.training, index / self.steps)
+                group["lr"] = group["rate"] * learning_rate(self.training, progress)
             batch = next(batches)
             starts_epoch = index * self.training.epochs % self.steps < self.training.epochs
-            yield Step(batch.rows, batch.inputs, self.labels[batch.rows], index / self.steps, starts_epoch)
+            yield Step(batch.rows, batch.inputs, self.labels[batch.rows], progress, starts_epoch)
+            if average:
+                average.update()
+        if average:
+            average.apply()
         self.network.eval()
         if not all(weights.isfinite().all() for weights in self.network.parameters()):
             raise OsalError(DIVERGED)
 
     def stream(self, rows: Array, ratio: int = 1) -> Iterator[Minibatch]:
-        """Endless batches, `ratio` times the labelled size, that go through `rows` in a new order each time."""
+        """Yield batches without end, going through `rows` in a new order each time.
+
+        Args:
+            rows: Positions in the pool, such as `task.unlabelled`. With none, the batches are empty.
+            ratio: The size of a batch, as a multiple of `training.batch_size`.
+        """
         if not len(rows):
             yield from itertools.repeat(Minibatch(self.task.tensor(rows), self.task.inputs[:0]))
         size = ratio * self.training.batch_size
@@ -77,21 +156,34 @@ class Trainer:
                 yield Minibatch(chosen, augment(self.task.inputs[chosen], self.training, self.source))
 
     def classify(self, model: Callable[[Tensor], Tensor]) -> None:
-        """The whole loop, for the plain objective."""
+        """Run the whole loop with cross-entropy as the loss.
+
+        Args:
+            model: A function from inputs (B x ...) to logits (B x C).
+        """
         descend = self.descent(lambda inputs, labels: self.cross_entropy(model(inputs), labels))
         for step in self:
             descend(step.inputs, step.labels)
 
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """The cross-entropy of logits (B x C) and labels (B), averaged by `balanced`."""
         return self.balanced(functional.cross_entropy(logits, labels.clamp(min=0), reduction="none"), labels)
 
     def balanced(self, losses: Tensor, labels: Tensor) -> Tensor:
-        """The mean over images with a class, with classes counting alike, since queried labels are lopsided."""
+        """The mean of the losses (B) over the images with a class. Classes count alike, unless balancing is off."""
         weights = self.class_weights[labels.clamp(min=0)] * (labels >= 0)
         return (weights * losses).sum() / weights.sum().clamp(min=1e-12)
 
     def descent(self, loss: Callable[..., Tensor]) -> Callable[..., None]:
-        """A function that takes one step down the loss of its arguments. The loss must keep `Replay`'s rules."""
+        """Turn a loss into a function that takes one optimiser step on it.
+
+        Args:
+            loss: A function from tensors and floats to a scalar. On a GPU it is recorded once and replayed, so it
+                must keep the rules of `osal.learners.replay.Replay`.
+
+        Returns:
+            A function with the same arguments.
+        """
         parameters = list(self.network.parameters())
 
         def gradients(*arguments: Tensor | float) -> list[Tensor | None]:
@@ -122,11 +214,13 @@ class Trainer:
         lr = self.training.lr
         decay = self.training.weight_decay
         if self.training.optimizer == "sgd":
-            return torch.optim.SGD(groups, lr, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)
+            nesterov = self.training.nesterov
+            return torch.optim.SGD(groups, lr, momentum=0.9, nesterov=nesterov, weight_decay=decay, fused=True)
         return torch.optim.AdamW(groups, lr, weight_decay=decay, fused=True)
 
 
 def learning_rate(training: Training, progress: float) -> float:
+    """The schedule's rate once this share of training is done."""
     factors = {
         "cosine": (1 + math.cos(math.pi * progress)) / 2,
         "constant": 1.0,

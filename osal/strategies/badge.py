@@ -24,7 +24,7 @@ class Badge(Strategy):
 def seed_plus_plus(errors: Array, features: Array, count: int, rng: Generator) -> list[int]:
     """At most `count` rows; fewer if every distance has vanished.
 
-    Draws come from distances that lag behind the picks, and are accepted with the chance true / lagging. That is
+    Draws come from distances that lag behind the picks, and are accepted with probability true / lagging. That is
     the same distribution, for one pass over the pool every few dozen picks.
     """
     lengths = np.einsum("ij,ij->i", errors, errors) * np.einsum("ij,ij->i", features, features)
@@ -34,9 +34,12 @@ def seed_plus_plus(errors: Array, features: Array, count: int, rng: Generator) -
         squared: Array = lengths[rows] + (lengths[picks] - 2 * products).min(1, initial=np.inf)
         return squared.clip(0)
 
-    picks, counted, lagging = [int(lengths.argmax())], 0, np.full(len(lengths), np.inf)
+    picks = [int(lengths.argmax())]
+    lagging = np.full(len(lengths), np.inf)
+    counted = 0  # how many of the picks `lagging` has taken in
     while len(picks) < count:
-        lagging, counted = np.minimum(lagging, to_nearest(slice(None), picks[counted:])), len(picks)
+        lagging = np.minimum(lagging, to_nearest(slice(None), picks[counted:]))
+        counted = len(picks)
         lagging[picks] = 0
         if not lagging.any():
             break

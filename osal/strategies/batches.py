@@ -7,7 +7,21 @@ from osal.utils.neighbors import kmeans
 
 
 def highest(scores: Array, among: Array, count: int | None = None) -> Array:
-    """The positions with the highest scores, best first. Ties follow the pool's shuffled order."""
+    """Rank positions by their scores, highest first. Ties keep the order of `among`.
+
+    Args:
+        scores: A score for each position in the pool, of shape (N,). Negate it to get the lowest.
+        among: The positions to choose from, such as `view.candidates`.
+        count: How many to return. By default all are.
+
+    Returns:
+        At most `count` positions.
+
+    Example:
+        ```python
+        batch = highest(-view.probabilities.max(1), view.candidates, view.budget)
+        ```
+    """
     best: Array = among[np.argsort(-scores[among], kind="stable")[:count]]
     return best
 
@@ -27,7 +41,23 @@ def take_turns(ranked: Array, groups: Array, count: int) -> Array:
 
 
 def spread(ranked: Array, features: Array, count: int, rng: Generator) -> Array:
-    """Cluster a ranked shortlist into `count` groups and take the best of each."""
+    """Make a varied batch: cluster a ranked shortlist by k-means, and take the best of each cluster.
+
+    Args:
+        ranked: The shortlist's positions, best first.
+        features: A row for each position in the pool, of shape (N, D).
+        count: How many to return, which is also the number of clusters.
+        rng: The random generator for k-means, such as `view.rng`.
+
+    Returns:
+        `count` positions, or the whole shortlist if it is shorter.
+
+    Example:
+        ```python
+        shortlist = highest(-view.probabilities.max(1), view.candidates, 3 * view.budget)
+        batch = spread(shortlist, view.features, view.budget, view.rng)
+        ```
+    """
     if not 0 < count < len(ranked):
         return ranked[:count]
     return take_turns(ranked, kmeans(features[ranked], count, rng).assignment, count)
@@ -47,8 +77,24 @@ def central(among: Array, features: Array, count: int, rng: Generator) -> Array:
 
 
 def topped_up(batch: Array, reserve: Array, count: int) -> Array:
-    """A batch cut to `count`, or filled up from the front of the reserve."""
-    return np.concatenate([batch, reserve[~np.isin(reserve, batch)]])[:count]
+    """Cut a batch to size, or fill it up from the front of a reserve.
+
+    Args:
+        batch: The preferred positions, best first.
+        reserve: Further positions, best first. Those already in the batch are passed over.
+        count: How many to return.
+
+    Returns:
+        `count` positions, or fewer if the reserve runs out.
+
+    Example:
+        ```python
+        doubtful, _ = view.divide(view.probabilities.max(1) < 0.5)
+        batch = topped_up(doubtful, view.at_random(), view.budget)
+        ```
+    """
+    unused = reserve[~np.isin(reserve, batch)]
+    return np.concatenate([batch, unused])[:count]
 
 
 def share_out(budget: int, share: float, first: int, second: int) -> tuple[int, int]:

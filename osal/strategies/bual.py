@@ -21,9 +21,9 @@ CONFIDENCES: dict[str, Callable[[Array], Array]] = {
 
 
 class Bual(Strategy):
-    """BUAL (Zong et al., ECCV 2024): uncertainty from both a classifier and a negatively trained twin.
+    """BUAL (Zong et al., ECCV 2024): uncertainty from both a classifier and a negatively trained one.
 
-    The twin is fine-tuned to *deny* a random wrong class of labelled images and any random class of `sample` pool
+    The second is fine-tuned to *deny* a random wrong class of labelled images and any random class of `sample` pool
     images; P- is its mean softmax over snapshots. A (K+1)-way network gives A = P(unknown) and drops its predicted
     unknowns. With g a confidence and rho the last precision, all scaled to 0..1, the batch has the smallest
     A g(P-) + rho (1 - A) g(p+), as in the authors' code.
@@ -40,38 +40,47 @@ class Bual(Strategy):
     snapshots: PositiveInt = 4
 
     def select(self, view: View) -> Array:
-        unknownness, looks_known = np.zeros(len(view.labels)), np.ones(len(view.labels), bool)
-        if len(view.task.unknown):
-            task = view.task.with_unknown_class()
-            detector = task.new_model()
-            Trainer(detector, task, balanced=False).classify(detector)
-            chances = detector.outputs(task.inputs).logits.softmax(1).cpu().numpy()
-            unknownness, looks_known = min_max(chances[:, -1]), chances.argmax(1) < view.n_classes
+        unknownness, looks_known = self.detect(view)
         knowns, unknowns = view.divide(looks_known)
         denied = self.learn_negatively(view.task, view.rng.permutation(knowns)[: self.sample])
-        negative, positive = (min_max(CONFIDENCES[self.confidence](each)) for each in (denied, view.probabilities))
-        scores = (unknownness if len(view.task.unknown) else 1) * negative
-        scores += (view.last_precision or 0) * (1 - unknownness) * positive
+        confidence = CONFIDENCES[self.confidence]
+        scores = min_max(confidence(denied))
+        if len(view.task.unknown):
+            scores *= unknownness
+        scores += (view.last_precision or 0) * (1 - unknownness) * min_max(confidence(view.probabilities))
         return topped_up(highest(-scores, knowns), highest(-unknownness, unknowns), view.budget)
+
+    def detect(self, view: View) -> tuple[Array, Array]:
+        """A, and whether each image is predicted known. Until an unknown has been queried, all are."""
+        if not len(view.task.unknown):
+            return np.zeros(len(view.labels)), np.ones(len(view.labels), bool)
+        task = view.task.with_unknown_class()
+        detector = task.new_model()
+        Trainer.for_detector(detector, task).classify(detector)
+        probabilities = detector.outputs(task.inputs).logits.softmax(1).cpu().numpy()
+        return min_max(probabilities[:, -1]), probabilities.argmax(1) < view.n_classes
 
     def learn_negatively(self, task: Task, pool_rows: Array) -> Array:
         """P-, for the whole pool."""
-        model, count = task.new_model(negative=lambda width: nn.Linear(width, task.n_classes)), task.n_classes
+        count = task.n_classes
+        model = task.new_model(negative=lambda width: nn.Linear(width, count))
         Trainer(model, task).classify(model)
         model.classifier = model.heads["negative"]
-        trainer, snapshots = Trainer(model, task), list[Tensor]()
+        trainer = Trainer(model, task)
         pool = trainer.stream(pool_rows)
 
         @trainer.descent
         def descend(inputs: Tensor, denied: Tensor) -> Tensor:
-            chances: Tensor = model(inputs).softmax(1).gather(1, denied[:, None])
-            return -(1 - chances).clamp(min=1e-5).log().mean()
+            probabilities: Tensor = model(inputs).softmax(1).gather(1, denied[:, None])
+            return -(1 - probabilities).clamp(min=1e-5).log().mean()
 
+        snapshots: list[Tensor] = []
         for index, step in enumerate(trainer, 1):
-            other = next(pool)
-            wrong = (step.labels + 1 + task.tensor(task.rng.integers(max(count - 1, 1), size=len(step.labels)))) % count
-            targets = torch.cat([wrong, task.tensor(task.rng.integers(count, size=len(other.rows)))])
-            descend(step.joined(other), targets)
+            unlabelled = next(pool)
+            shifts = 1 + task.tensor(task.rng.integers(max(count - 1, 1), size=len(step.labels)))
+            wrong_classes = (step.labels + shifts) % count
+            random_classes = task.tensor(task.rng.integers(count, size=len(unlabelled.rows)))
+            descend(step.joined(unlabelled), torch.cat([wrong_classes, random_classes]))
             if index * self.snapshots // trainer.steps > len(snapshots):
                 snapshots.append(model.outputs(task.inputs).logits.softmax(1))
         return torch.stack(snapshots).mean(0).cpu().double().numpy()

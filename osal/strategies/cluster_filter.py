@@ -22,10 +22,10 @@ class PureClusters:
 
 
 class ClusterFilter(Options):
-    """Judges each cluster by the answers inside it.
+    """Finds the clusters whose answers are nearly all known, or nearly all unknown.
 
     UDG divides a cluster's labelled members by all its members, which never nears 1 while labels are few. Here
-    purity is the known (or unknown) share of the *answered* members, and a verdict takes `evidence` answers.
+    purity is the known (or unknown) share of the *answered* members, and it takes `evidence` such answers.
     """
 
     clusters: PositiveInt | None = None
@@ -34,9 +34,12 @@ class ClusterFilter(Options):
     dimensions: PositiveInt = 128
 
     def pure_clusters(self, view: View) -> PureClusters:
+        """Cluster the pool, and mark the images in pure clusters."""
         count = self.clusters or int(np.clip(round(len(view.labels) ** 0.5), 1, 1000))
         groups = Groups.of(view.lazy_features, count, self.dimensions, view.rng, per_centre=FITTED_PER_CLUSTER)
-        known, unknown = groups.tally(view.task.known), groups.tally(view.task.unknown)
+        known = groups.tally(view.task.known)
+        unknown = groups.tally(view.task.unknown)
         needed = np.maximum(self.purity * (known + unknown), self.evidence)
         is_known = known >= needed
-        return PureClusters(is_known[groups.assignment], ((unknown >= needed) & ~is_known)[groups.assignment])
+        is_unknown = (unknown >= needed) & ~is_known
+        return PureClusters(is_known[groups.assignment], is_unknown[groups.assignment])

@@ -16,21 +16,26 @@ class CoreSet(Strategy):
     cold_start = True
 
     def select(self, view: View) -> Array:
-        points, covered = view.features[view.candidates], view.features[view.task.answered]
-        distances, picks = np.full(len(points), np.inf), list[int]()
+        points = view.features[view.candidates]
+        covered = view.features[view.task.answered]
+        distances = np.full(len(points), np.inf)
+        picks: list[int] = []
         while len(picks) < view.budget:
             if len(covered):
                 distances = np.minimum(distances, nearest(points, covered)[0][:, 0])
             distances[picks] = -np.inf
             fresh = _from_the_front(points, distances, view.budget - len(picks))
-            picks, covered = picks + fresh, points[fresh]
+            picks += fresh
+            covered = points[fresh]
         return view.candidates[picks]
 
 
 def _from_the_front(points: Array, distances: Array, count: int) -> list[int]:
     """Greedy picks among the farthest points, for as long as no other point can be farther."""
     front, rest = np.split(np.argsort(-distances, kind="stable"), [FRONT])
-    bound, points, distances = distances[rest].max(initial=-np.inf), points[front], distances[front]
+    bound = distances[rest].max(initial=-np.inf)
+    points = points[front]
+    distances = distances[front]
     picks: list[int] = []
     while len(picks) < min(count, len(front)) and distances.max() >= bound:
         best = distances.argmax()

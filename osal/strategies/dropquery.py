@@ -37,9 +37,12 @@ class DropQuery(Strategy):
 
     def changes(self, view: View) -> Array:
         """In how many passes each image's prediction changes."""
-        features, source = view.outputs.features, torch_generator(view.rng, view.model.device)
-        clean, changes = view.outputs.logits.argmax(1), features.new_zeros(len(features))
+        features = view.outputs.features
+        source = torch_generator(view.rng, view.model.device)
+        clean = view.outputs.logits.argmax(1)
+        changes = features.new_zeros(len(features))
         for _ in range(self.passes):
             kept = torch.empty_like(features).uniform_(generator=source).ge_(self.dropout)
-            changes += view.model.classifier(kept.mul_(features).div_(1 - self.dropout)).argmax(1) != clean
+            thinned = kept.mul_(features).div_(1 - self.dropout)
+            changes += view.model.classifier(thinned).argmax(1) != clean
         return changes.cpu().numpy()

@@ -32,19 +32,25 @@ class E2oal(Strategy):
     def select(self, view: View) -> Array:
         model = view.task.new_model()
         proxy_head = ProxyClasses().train_with_proxies(model, view.task).requires_grad_(False)
-        outputs, count = model.requires_grad_(False).outputs(view.task.inputs), view.n_classes
+        outputs = model.requires_grad_(False).outputs(view.task.inputs)
+        count = view.n_classes
         evidence = proxy_head(outputs.features).cpu().numpy()
-        purity = evidence[:, :count].max(1) - (evidence[:, count:].max(1) if evidence.shape[1] > count else 0)
+        purity = evidence[:, :count].max(1)
+        if evidence.shape[1] > count:
+            purity -= evidence[:, count:].max(1)
         information = informativeness(outputs.logits.cpu().double().softmax(1).numpy())
 
-        by_purity, predicted = highest(purity, view.candidates), evidence[:, :count].argmax(1)
+        by_purity = highest(purity, view.candidates)
+        predicted = evidence[:, :count].argmax(1)
         size = self.shortlist_size(view, by_purity, upper_posterior(purity, 3, view.rng), information)
         ranked = highest(information, best_of_each(by_purity, predicted, math.ceil(size / count)))
         return topped_up(take_turns(ranked, predicted[ranked], view.budget), by_purity, view.budget)
 
     def shortlist_size(self, view: View, by_purity: Array, posterior: Array, information: Array) -> int:
+        """Steer rho by the last precision, and grow the shortlist until its batch is no purer than that."""
         shortfall = 0 if view.last_precision is None else self.precision - view.last_precision
-        view.state["rho"] = rho = float(np.clip(view.state.get("rho", self.precision) + shortfall, 0, 1))
+        rho = float(np.clip(view.state.get("rho", self.precision) + shortfall, 0, 1))
+        view.state["rho"] = rho
         size = view.budget
         while size < len(by_purity) and posterior[highest(information, by_purity[:size], view.budget)].mean() > rho:
             size = math.ceil(1.1 * size)
@@ -52,8 +58,10 @@ class E2oal(Strategy):
 
 
 def informativeness(probabilities: Array) -> Array:
+    """JS(p, uniform) JS(p, onehot) for each row p."""
     certain = np.arange(probabilities.shape[1]) == probabilities.argmax(1)[:, None]
     with np.errstate(invalid="ignore"):  # rounding can leave a divergence just below zero
-        distances = [jensenshannon(probabilities, other, axis=1) for other in (np.ones_like(probabilities), certain)]
-    product: Array = np.nan_to_num(distances[0] * distances[1]) ** 2
+        to_uniform = jensenshannon(probabilities, np.ones_like(probabilities), axis=1)
+        to_certain = jensenshannon(probabilities, certain, axis=1)
+    product: Array = np.nan_to_num(to_uniform * to_certain) ** 2
     return product

@@ -44,21 +44,26 @@ class Eoal(Strategy):
         if len(centres) > 1:
             nearness = (-torch.cdist(outputs.features, centres)).softmax(1)
             scores -= torch.special.entr(nearness).sum(1) / math.log(len(centres))
-        sides = view.divide((outputs.logits.argmax(1) < view.n_classes).cpu().numpy())
-        knowns, unknowns = (highest(-scores.cpu().numpy(), side) for side in sides)
+        known_side, unknown_side = view.divide((outputs.logits.argmax(1) < view.n_classes).cpu().numpy())
+        preference = -scores.cpu().numpy()
+        knowns = highest(preference, known_side)
+        unknowns = highest(preference, unknown_side)
         if len(knowns) > view.budget:
             clusters = finch(outputs.features.cpu().numpy()[knowns], self.clusters or view.budget, view.rng)
             knowns = take_turns(knowns, clusters, view.budget)
         return topped_up(knowns, unknowns, view.budget)
 
     def fit(self, task: Task) -> Model:
+        """Train the detector, clustering the queried unknowns anew before each epoch."""
         open_task = task.with_unknown_class()
         model = open_task.new_model(ova=lambda width: OneVsAll(width, task.n_classes))
-        trainer, alpha = Trainer(model, open_task, balanced=False), self.alpha if len(task.unknown) else 0
+        trainer = Trainer.for_detector(model, open_task)
+        alpha = self.alpha if len(task.unknown) else 0
 
         @trainer.descent
         def descend(inputs: Tensor, labels: Tensor, centres: Tensor, own: Tensor) -> Tensor:
-            features, is_unknown = model.features(inputs), labels == task.n_classes
+            features = model.features(inputs)
+            is_unknown = labels == task.n_classes
             ova = model.heads["ova"](features)
             loss = trainer.cross_entropy(model.classifier(features) / self.temperature, labels)
             loss += (1 - alpha) / 2 * mean(OneVsAll.loss(ova, labels.clamp(max=task.n_classes - 1)), ~is_unknown)

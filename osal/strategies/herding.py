@@ -36,7 +36,8 @@ class MaxHerding(Strategy):
     def select(self, view: View) -> Array:
         rows = view.rng.permutation(view.candidates)[: max(self.sample, view.budget)]
         weights, sigma = self.weighting(view)
-        points, answered = unit(view.features[rows]), unit(view.features[view.task.answered])
+        points = unit(view.features[rows])
+        answered = unit(view.features[view.task.answered])
         return rows[herd(points, weights[rows], cover(points, answered, sigma), sigma, view.budget)]
 
 
@@ -57,8 +58,8 @@ class UncertaintyHerding(MaxHerding):
         if len(known) < 4:
             return np.ones(len(view.labels)), self.sigma or 1.0
         held = known[: round(0.3 * len(known))]
-        twin = Plain().fit(view.task.without(held))
-        temperature = fit_temperature(twin.outputs(view.task.inputs[held]).logits.cpu().numpy(), view.labels[held])
+        model = Plain().fit(view.task.without(held))
+        temperature = fit_temperature(model.outputs(view.task.inputs[held]).logits.cpu().numpy(), view.labels[held])
         uncertainty = 1 - margin(softmax(view.outputs.logits.cpu().numpy() / temperature, axis=1))
         labelled = unit(view.features[known])
         squared = nearest(labelled, labelled, 2)[0][:, 1]
@@ -66,12 +67,19 @@ class UncertaintyHerding(MaxHerding):
 
 
 def cover(points: Array, answered: Array, sigma: float) -> Array:
-    return np.exp(-nearest(points, answered)[0][:, 0] / sigma**2) if len(answered) else np.zeros(len(points))
+    """Each point's largest kernel value to an answered one, and 0 if there is none."""
+    if not len(answered):
+        return np.zeros(len(points))
+    squared, _ = nearest(points, answered)
+    largest: Array = np.exp(-squared[:, 0] / sigma**2)
+    return largest
 
 
 def herd(points: Array, weights: Array, covered: Array, sigma: float, count: int) -> list[int]:
     """Lazy greedy: a gain can only fall, so only those that might still be the largest are computed again."""
-    x, u, c = (torch.tensor(each, dtype=torch.float32) for each in (points, weights, covered))
+    x = torch.tensor(points, dtype=torch.float32)
+    u = torch.tensor(weights, dtype=torch.float32)
+    c = torch.tensor(covered, dtype=torch.float32)
 
     def of_products(products: torch.Tensor) -> torch.Tensor:
         return products.sub_(1).mul_(2 / sigma**2).clamp_(-60, 0).exp_()
@@ -82,13 +90,17 @@ def herd(points: Array, weights: Array, covered: Array, sigma: float, count: int
         return of_products(x[rows] @ x.T) if whole is None else whole.index_select(0, rows)
 
     gains = torch.cat([kernel(rows).sub_(c).relu_() @ u for rows in torch.arange(len(x)).split(4 * BLOCK)])
-    is_stale, picks = torch.zeros(len(x), dtype=torch.bool), list[int]()
+    is_stale = torch.zeros(len(x), dtype=torch.bool)
+    picks: list[int] = []
     while len(picks) < count:
-        if is_stale[best := gains.argmax()]:
+        best = gains.argmax()
+        if is_stale[best]:
             rows = gains.where(is_stale, -1).topk(min(BLOCK, int(is_stale.sum()))).indices
-            gains[rows], is_stale[rows] = kernel(rows).sub_(c).relu_() @ u, False
+            gains[rows] = kernel(rows).sub_(c).relu_() @ u
+            is_stale[rows] = False
         else:
             picks.append(int(best))
-            c, gains[best] = c.maximum(kernel(best[None])[0]), -1
+            c = c.maximum(kernel(best[None])[0])
+            gains[best] = -1
             is_stale = gains >= 0
     return picks

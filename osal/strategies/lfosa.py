@@ -25,9 +25,11 @@ class Lfosa(Strategy):
     def select(self, view: View) -> Array:
         task = view.task.with_unknown_class()
         detector = task.new_model()
-        Trainer(detector, task, balanced=False).classify(lambda inputs: detector(inputs) / self.temperature)
+        Trainer.for_detector(detector, task).classify(lambda inputs: detector(inputs) / self.temperature)
         logits = detector.outputs(task.inputs).logits.cpu().numpy()[view.candidates]
-        predicted, scores = logits.argmax(1), min_max(logits[:, : view.n_classes].max(1) - logits[:, -1]) - 2
+        predicted = logits.argmax(1)
+        # The predicted unknowns keep these scores, which are below every posterior.
+        scores = min_max(logits[:, : view.n_classes].max(1) - logits[:, -1]) - 2
         for label in np.unique(predicted[predicted < view.n_classes]):
             members = predicted == label
             scores[members] = upper_posterior(logits[members, label], 2, view.rng).round(2)

@@ -24,8 +24,10 @@ class Neat(Strategy):
     shortlist: PositiveInt = 2
 
     def select(self, view: View) -> Array:
-        frozen, answered = view.task.frozen, view.task.answered
-        answers = view.labels[answered][nearest(frozen, frozen[answered], self.neighbours)[1]]
+        answered = view.task.answered
+        _, rows = nearest(view.task.frozen, view.task.frozen[answered], self.neighbours)
+        answers = view.labels[answered][rows]
         counts = np.stack([(answers == label).sum(1) for label in range(view.n_classes)], 1)
         shortlist = highest(counts.sum(1), view.candidates, self.shortlist * view.budget)
-        return highest(-(view.probabilities * log_softmax(counts, axis=1)).sum(1), shortlist, view.budget)
+        disagreement = -(view.probabilities * log_softmax(counts, axis=1)).sum(1)
+        return highest(disagreement, shortlist, view.budget)

@@ -26,7 +26,9 @@ class Top(nn.Module):
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.neck, self.classifier, self.ova = model.neck, model.classifier, model.heads["ova"]
+        self.neck = model.neck
+        self.classifier = model.classifier
+        self.ova = model.heads["ova"]
 
     def forward(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
         features = self.neck(encoded)
@@ -74,43 +76,55 @@ class Problem:
 
 
 @dataclass(frozen=True, eq=False)
-class Judgement:
+class DetectorOutputs:
     """The detector's outputs, with a row for each image."""
 
     predicted: Array  # the most likely known class
     is_unknown: Array  # the extra class wins
     knownness: Array
     runner_up_entropy: Array  # high where two known classes both claim an image
-    rejection: Array  # max_c (1 - r_c)
+    acceptance: Array  # max_c r_c, over the known classes
+    rejection: Array  # max_c (1 - r_c), over all heads
     weights: Array
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedDetector:
+    """PAL's network with its weight net. `n_classes` counts the known classes only."""
+
     model: Model
     weigh: Callable[[Tensor], Tensor]
     n_classes: int
 
-    def judge(self, inputs: Tensor) -> Judgement:
-        predicted, is_unknown, knownness, runner_up, least, weights = (
-            self.model.read(inputs, self._read).cpu().double().T
+    def judge(self, inputs: Tensor) -> DetectorOutputs:
+        """All that the strategies read from the detector, in one pass over the inputs."""
+        columns = self.model.read(inputs, self._read).cpu().double().T
+        predicted, is_unknown, knownness, largest, runner_up, least, weights = columns
+        return DetectorOutputs(
+            predicted=predicted.long().numpy(),
+            is_unknown=is_unknown.bool().numpy(),
+            knownness=knownness.numpy(),
+            runner_up_entropy=binary_entropy(runner_up).numpy(),
+            acceptance=largest.sigmoid().numpy(),
+            rejection=(-least).sigmoid().numpy(),
+            weights=weights.numpy(),
         )
-        entropy, rejection = binary_entropy(runner_up), (-least).sigmoid()
-        columns = predicted.long(), is_unknown.bool(), knownness, entropy, rejection, weights
-        return Judgement(*(column.numpy() for column in columns))
 
     def knownness(self, inputs: Tensor) -> Tensor:
         """The predicted class's one-vs-all log-odds, less those of the unknown class."""
         return torch.from_numpy(self.judge(inputs).knownness)
 
     def _read(self, features: Tensor) -> Tensor:
-        logits, ova, count = self.model.classifier(features), self.model.heads["ova"](features), self.n_classes
-        predicted, odds = logits[:, :count].argmax(1), OneVsAll.log_odds(ova)
+        count = self.n_classes
+        logits = self.model.classifier(features)
+        ova = self.model.heads["ova"](features)
+        odds = OneVsAll.log_odds(ova)
+        predicted = logits[:, :count].argmax(1)
+        is_unknown = logits.argmax(1) == count
         knownness = odds.gather(1, predicted[:, None])[:, 0] - odds[:, count:].sum(1)
-        runner_up = odds[:, :count].topk(min(2, count)).values[:, -1]
-        return torch.stack(
-            [predicted, logits.argmax(1) == count, knownness, runner_up, odds.amin(1), self.weigh(ova)], 1
-        )
+        top_two = odds[:, :count].topk(min(2, count)).values
+        columns = [predicted, is_unknown, knownness, top_two[:, 0], top_two[:, -1], odds.amin(1), self.weigh(ova)]
+        return torch.stack(columns, 1)
 
 
 class PalDetector(Options):
@@ -124,16 +138,18 @@ class PalDetector(Options):
     pool_ratio: PositiveInt = 1
 
     def fit(self, task: Task) -> TrainedDetector:
+        """Train the detector on the answers and the pool, and the weight net beside it."""
         open_task = task.with_unknown_class()
         model = open_task.new_model(ova=lambda width: OneVsAll(width, open_task.n_classes))
-        top, net = Top(model), weight_net(open_task.n_classes, self.hidden).to(model.device)
+        top = Top(model)
+        net = weight_net(open_task.n_classes, self.hidden).to(model.device)
         initialise(net, task.rng)
         weigh = net if self.meta else _uniform
         meta_optimizer = torch.optim.Adam(
             net.parameters(), self.meta_lr, eps=1e-12, fused=True, capturable=task.inputs.is_cuda
         )
 
-        trainer = Trainer(model, open_task, balanced=False)
+        trainer = Trainer.for_detector(model, open_task)
         pool = trainer.stream(task.unlabelled, self.pool_ratio)
 
         def loss(inputs: Tensor, labels: Tensor, ramp: float, *, looks_ahead: bool = False) -> Tensor:
@@ -144,7 +160,8 @@ class PalDetector(Options):
                 meta_optimizer.step()
             return Problem(encoded, labels, ramp).inner(top, torch.no_grad()(weigh))
 
-        plain_step, meta_step = trainer.descent(loss), trainer.descent(partial(loss, looks_ahead=True))
+        plain_step = trainer.descent(loss)
+        meta_step = trainer.descent(partial(loss, looks_ahead=True))
         for index, step in enumerate(trainer):
             descend = meta_step if self.meta and index % self.meta_every == 0 else plain_step
             descend(step.joined(next(pool)), step.labels, math.exp(-5 * (1 - step.progress) ** 2))

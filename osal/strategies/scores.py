@@ -21,6 +21,7 @@ def percentiles(values: Array) -> Array:
 
 
 def min_max(values: Array) -> Array:
+    """The values scaled to 0..1, and all 0 if they are equal."""
     scaled: Array = (values - values.min()) / (np.ptp(values) or 1)
     return scaled
 

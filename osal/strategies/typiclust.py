@@ -26,16 +26,19 @@ class TypiClust(Strategy):
     def select(self, view: View) -> Array:
         count = min(len(view.task.answered) + view.budget, self.clusters)
         assignment = kmeans(view.features, count, view.rng, per_centre=50).assignment
-        sizes, answers = (np.bincount(each, minlength=count) for each in (assignment, assignment[view.task.answered]))
+        sizes = np.bincount(assignment, minlength=count)
+        answers = np.bincount(assignment[view.task.answered], minlength=count)
         order = [cluster for cluster in np.lexsort((-sizes, answers)) if sizes[cluster] >= SMALLEST_CLUSTER]
         queue = [view.candidates[assignment[view.candidates] == cluster] for cluster in order]
         picks: list[int] = []
         while queue and len(picks) < view.budget:
-            if len(members := queue.pop(0)):
+            members = queue.pop(0)
+            if len(members):
                 picks.append(members[self.most_typical(view.features[members])])
                 queue.append(members[members != picks[-1]])
         return topped_up(np.array(picks, np.int64), view.at_random(), view.budget)
 
     def most_typical(self, points: Array) -> int:
+        """The row of the point that lies closest to its neighbours."""
         squared, _ = nearest(points, points, min(self.neighbours, len(points) // 2) + 1)
         return int(squared.sum(1).argmin())

@@ -16,6 +16,7 @@ from osal.data.samples import Samples
 from osal.data.split import make_split
 from osal.errors import OsalError, brief
 from osal.simulation.compare.cell import Cell, content_of, playable
+from osal.simulation.compare.protocols import is_published_protocol, protocol_for
 from osal.simulation.limits import LIMITS
 from osal.simulation.plan import Plan, check_names, resolve
 from osal.simulation.report.record import label_of
@@ -47,12 +48,21 @@ def load_grid(config: str | Path | None, overrides: Mapping[str, Any]) -> tuple[
     for_all = {key: layers[1].pop(key) for key in overrides if key.startswith("strategy.")}
     # One thread a cell, so that results do not depend on how many cells run at once.
     layers.insert(0, {"threads": 1})
-    entrants = [layered(*layers, _methods(each), for_all) for each in grid.strategies or ["", "random"]]
+    is_protocol = is_published_protocol(config)
+
+    def settings_of(*own: Mapping[str, Any]) -> Settings:
+        settings = layered(*layers, *own)
+        if not is_protocol:
+            return settings
+        defaults, protocol, flags = layers
+        return layered(defaults, protocol_for(protocol, settings.strategy.name), flags, *own)
+
+    entrants = [settings_of(_methods(each), for_all) for each in grid.strategies or ["", "random"]]
     for each in entrants:
         check_names(each)
     if grid.limits and entrants[0].rounds:
         plain_batches = {name: Settings.model_fields[name].default for name in BATCH_SETTINGS}
-        entrants += [layered(*layers, {"strategy": name}, plain_batches) for name in LIMITS]
+        entrants += [settings_of({"strategy": name}, plain_batches) for name in LIMITS]
     distinct = [each for index, each in enumerate(entrants) if each not in entrants[:index]]
     for first, second in itertools.combinations(distinct, 2):
         if label_of(first) == label_of(second):
