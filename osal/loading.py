@@ -53,4 +53,5 @@ def load(
         is_run = store.facts()["kind"] == "run"
     if is_run:
         return OpenSetClassifier.around(load_run(path, overrides).predictor)
-    return OpenSetClassifier.around(whole_model(Indexer(ProjectFolder(path, **overrides))).predictor)
+    indexer = Indexer(ProjectFolder(path, **overrides))
+    return OpenSetClassifier.around(whole_model(indexer).predictor)

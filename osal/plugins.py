@@ -51,7 +51,8 @@ def keep(item: object, key: str | None = None) -> str:
     with replacing(_kept_path(key)) as scratch:
         scratch.write_bytes(content)
     texts = {argument for _, argument, _ in pickletools.genops(content) if isinstance(argument, str)}
-    write_text(_kept_path(key).with_suffix(".txt"), "\n".join(sorted(texts & sys.modules.keys() - {"__main__"})))
+    modules = texts & sys.modules.keys() - {"__main__"}
+    write_text(_kept_path(key).with_suffix(".txt"), "\n".join(sorted(modules)))
     return key
 
 

@@ -126,6 +126,7 @@ class Method(Options):
 
     @classmethod
     def summary(cls) -> str:
+        """The first line of the docstring."""
         return inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
 
     def requirements(self) -> Set[Need]:
@@ -133,6 +134,7 @@ class Method(Options):
         return self.needs
 
     def require(self, name: str, provided: Set[Need]) -> None:
+        """Refuse a model that lacks something this method needs. `name` names the method in the message."""
         missing = self.requirements() - provided
         for need in reversed(Need):
             if need in missing:

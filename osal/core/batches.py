@@ -65,7 +65,8 @@ class Selector:
         budget = min(budget, len(free))
         candidates = free
         if self.defer_duplicates:  # a skip says nothing of an image's near-duplicates
-            candidates = fit.pool.distinct(free, np.r_[np.flatnonzero(fit.labels >= UNKNOWN), pending, excluded])
+            met = np.r_[np.flatnonzero(fit.labels >= UNKNOWN), pending, excluded]
+            candidates = fit.pool.distinct(free, met)
         if len(candidates) < budget:
             first = candidates
             candidates = free
@@ -92,7 +93,8 @@ class Selector:
         count = int(self.spot_checks * budget)
         if not count or (fit.labels >= UNKNOWN).sum() < FIRST_ANSWERS or fit.memberships is None:
             return candidates[:0]
-        return spot_checks(fit.memberships, candidates, count, generator(fit.recipe.seed, "checks", fit.round + 1))
+        rng = generator(fit.recipe.seed, "checks", fit.round + 1)
+        return spot_checks(fit.memberships, candidates, count, rng)
 
 
 def spot_checks(memberships: Array, candidates: Array, count: int, rng: Generator) -> Array:

@@ -102,9 +102,8 @@ class Calibration:
         if not self.scores:
             return Threshold(None, 0, "that takes two labels of one class")
         rank = math.floor(round((1 - accept) * (len(self.scores) + 1), 9))
-        return Threshold(
-            sorted(self.scores)[max(rank, 1) - 1], len(self.scores), f"to keep {100 * accept:g}% of knowns"
-        )
+        value = sorted(self.scores)[max(rank, 1) - 1]
+        return Threshold(value, len(self.scores), f"to keep {100 * accept:g}% of knowns")
 
     def threshold_on_pool(self, scores: Array, logits: Array, answers: int, precision: float | None) -> Threshold:
         """The threshold with the best expected F1 on these images, or else the lowest with the wanted precision."""
@@ -118,9 +117,8 @@ class Calibration:
         elif precisions.max() >= precision:
             cut = np.flatnonzero(precisions >= precision)[-1]
         else:
-            return Threshold(
-                None, answers, f"none reaches a precision of {precision:g}; the best is {precisions.max():.3f}"
-            )
+            why = f"none reaches a precision of {precision:g}; the best is {precisions.max():.3f}"
+            return Threshold(None, answers, why)
         # Halfway to the next score, so that rounding elsewhere does not flip the image at the cut.
         value = np.r_[scores[order], scores.min() - 1e-3][cut : cut + 2].mean()
         aim = f"for an expected precision of {precisions[cut]:.0%} and recall of {recalls[cut]:.0%} (audit to be sure)"

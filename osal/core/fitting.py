@@ -90,6 +90,7 @@ class Fit:
 
     @cached_property
     def predictor(self) -> Predictor:
+        """The network and its detector, with a calibration and a threshold."""
         calibration = Calibration.fit(self.held_out, self._prior())
         return self.uncalibrated.calibrated(calibration, self._threshold(calibration))
 

@@ -15,9 +15,8 @@ Label = str | int | None
 
 def plain_labels(labels: Any, what: str = "labels") -> list[Label]:
     """Python's own strings and integers, with None for a missing label, from any sequence, array or Series."""
-    if isinstance(labels, str | bytes | Mapping | set) or not (
-        isinstance(labels, Iterable) or hasattr(labels, "__array__")
-    ):
+    has_items = isinstance(labels, Iterable) or hasattr(labels, "__array__")
+    if not has_items or isinstance(labels, str | bytes | Mapping | set):
         raise InvalidData(f"{what} = {brief(labels)}: expected a list or an array")
     if hasattr(labels, "isna"):  # pandas has several kinds of missing value
         labels = labels.astype(object).where(labels.notna(), None)
@@ -28,6 +27,7 @@ def plain_labels(labels: Any, what: str = "labels") -> list[Label]:
 
 
 def are_numbers(labels: Iterable[Label]) -> bool:
+    """Whether no label is given as text."""
     return not any(isinstance(label, str) for label in labels)
 
 
@@ -42,8 +42,9 @@ def class_names(classes: list[Label]) -> list[str]:
     names = [_name(label) for label in classes if label is not None]
     if not names or len(names) < len(classes):
         raise InvalidData(f"classes = {brief(classes)}: expected at least one class, and no empty name")
-    for name in RESERVED_ANSWERS.keys() & names:
-        raise InvalidData(f"{name!r} is an answer, and cannot be a class name")
+    reserved = RESERVED_ANSWERS.keys() & names
+    if reserved:
+        raise InvalidData(f"{min(reserved)!r} is an answer, and cannot be a class name")
     if len(set(names)) < len(names):
         raise InvalidData(f"classes = {brief(classes)}: it holds a name twice")
     return names

@@ -167,8 +167,9 @@ class ActiveLearner:
             raise OsalError(f"there are {len(positions)} rows and {len(codes)} labels")
         answers = self.fit.labels.copy()
         answers[positions] = codes
-        for position in positions[answers[positions] != codes]:
-            raise OsalError(f"row {self._rows[position]} is given twice, with different labels")
+        conflicting = positions[answers[positions] != codes]
+        if len(conflicting):
+            raise OsalError(f"row {self._rows[conflicting[0]]} is given twice, with different labels")
         round = self.fit.round
         if self.selection and (answers[self.selection.positions] != UNLABELLED).any():
             round += 1
@@ -230,6 +231,7 @@ class ActiveLearner:
             array = np.empty((0, 0))
         if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
             raise OsalError(f"{what} = {brief(rows)}: expected a list or an array of positions in X")
-        for row in array[(array < 0) | (array >= len(self._rows))]:
-            raise OsalError(f"{what} holds {row}, and the positions in X run from 0 to {len(self._rows) - 1}")
+        outside = array[(array < 0) | (array >= len(self._rows))]
+        if len(outside):
+            raise OsalError(f"{what} holds {outside[0]}, and the positions in X run from 0 to {len(self._rows) - 1}")
         return self._positions[array.astype(np.int64)]

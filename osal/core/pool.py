@@ -60,9 +60,11 @@ class Pool:
         return np.sort(unmet[np.unique(groups[unmet], return_index=True)[1]])
 
     def new_geometry(self) -> PoolGeometry:
+        """Compute what `geometry` keeps."""
         return PoolGeometry(self.inputs, generator(self.seed, "atlas"))
 
     def find_near_duplicates(self) -> Array:
+        """Compute what `near_duplicates` keeps: for each image the position of its group's leader (N)."""
         points = self.unit(self.inputs).numpy()
         squared, rows = neighbours(points, NEIGHBOURS, generator(self.seed, "bursts"))
         # Where all images are alike to the encoder, a near-duplicate has to be all the nearer.

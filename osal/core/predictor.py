@@ -50,9 +50,11 @@ class Predictor:
 
     @property
     def network(self) -> Model:
+        """The trained network."""
         return self.training.model
 
     def calibrated(self, calibration: Calibration, threshold: Threshold) -> "Predictor":
+        """A copy with this calibration and this threshold."""
         return replace(self, calibration=calibration, threshold=threshold)
 
     def inputs(self, samples: Samples) -> Tensor:
@@ -95,6 +97,7 @@ class Predictor:
         return self.calibration.probabilities(torch.tensor(scores), torch.tensor(logits), threshold).numpy()
 
     def decide(self, scores: Array, logits: Array) -> Decisions:
+        """A label and its confidence for each image, from its score (N) and its logits (N x C)."""
         columns, confidence = self.decide_tensors(torch.tensor(scores), torch.tensor(logits))
         labels = np.where(columns.numpy() < len(self.classes), columns.numpy(), UNKNOWN)
         if self.calibration.slope is None:
@@ -109,6 +112,7 @@ class Predictor:
         return columns, probabilities.gather(1, columns[:, None])[:, 0]
 
     def require_threshold(self) -> float:
+        """The threshold's value, or an error that says why there is none."""
         if self.threshold.value is None:
             raise OsalError(f"the model has no threshold: {self.threshold.aim}")
         return self.threshold.value
@@ -116,9 +120,8 @@ class Predictor:
     def detached(self) -> "Predictor":
         """The same predictor without its training images, which a detector may have had to search for a setting."""
         training = Activations(self.network, self.training.features, self.training.labels)
-        return replace(
-            self, recipe=self.recipe.with_detector(self.recipe.detector.tuned(self.training)), training=training
-        )
+        detector = self.recipe.detector.tuned(self.training)
+        return replace(self, recipe=self.recipe.with_detector(detector), training=training)
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self.detached())

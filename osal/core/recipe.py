@@ -98,20 +98,24 @@ class Recipe:
 
     @property
     def is_frozen(self) -> bool:
+        """Whether training leaves the encoder as it is."""
         return isinstance(self.encoder, Frozen)
 
     @property
     def takes_embeddings(self) -> bool:
+        """Whether the data holds embeddings, and no images."""
         return Need.PIXELS not in self.encoder.provides
 
     @property
     def provides(self) -> Set[Need]:
+        """All that a strategy or a detector can require of this model."""
         optional = {
             Need.HIDDEN_LAYER: self.neck,
             Need.FROZEN_FEATURES: self._settings.aux_encoder,
             Need.CONVEX: self.is_frozen and not self.neck,
         }
-        return {*self.encoder.provides, *self.learner.provides, *(need for need, given in optional.items() if given)}
+        chosen = {need for need, given in optional.items() if given}
+        return {*self.encoder.provides, *self.learner.provides, *chosen}
 
     def method(self, kind: registry.Kind, choice: Choice) -> Any:
         """A strategy or a detector, if the model has what it needs."""
@@ -120,12 +124,14 @@ class Recipe:
         return method
 
     def with_detector(self, detector: Detector) -> Self:
+        """The same recipe with another detector."""
         if detector == self.detector:
             return self
         settings = self._settings.model_copy(update={"detector": Choice.parse(detector, "detector")})
         return replace(self, _settings=settings, detector=detector)
 
     def blueprint(self, input_width: int) -> Blueprint:
+        """What a learner builds its network from. `input_width` is the width of embeddings, or the channels."""
         return Blueprint(self.encoder, input_width, self.neck)
 
     def restore(self, input_width: int, n_classes: int, weights: dict[str, Tensor]) -> Model:
@@ -143,6 +149,7 @@ class Recipe:
 
     @cached_property
     def aux_preprocessor(self) -> Preprocessor | None:
+        """The auxiliary encoder's preprocessor, if there is one."""
         settings = self._settings
         if not settings.aux_encoder:
             return None
@@ -159,6 +166,7 @@ class Recipe:
 
     @property
     def detector_name(self) -> str:
+        """The detector with its options, as tables name it."""
         return str(self._settings.detector)
 
     def keywords(self) -> dict[str, Any]:
@@ -213,12 +221,14 @@ def resolve(settings: S, samples: Samples, source: str, module: Module | None = 
     if source_size is None and not samples.embedded:
         source_size = thumbnail_size(samples.items)
     image_size = _image_size(module or find_encoder(name), settings.image_size, source_size)
-    is_deep = settings.bit_depth is None and has_deep_images(samples.items)
+    bit_depth = settings.bit_depth
+    if bit_depth is None and has_deep_images(samples.items):
+        bit_depth = find_bit_depth(samples.items)
     images: dict[str, Any] = {
         "encoder": locate_encoder(name),
         "source_size": source_size,
         "image_size": image_size,
-        "bit_depth": find_bit_depth(samples.items) if is_deep else settings.bit_depth or FULL_DEPTH,
+        "bit_depth": bit_depth or FULL_DEPTH,
     }
     if settings.aux_encoder:
         images["aux_encoder"] = locate_encoder(settings.aux_encoder)

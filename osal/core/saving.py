@@ -24,6 +24,7 @@ NETWORK = "network."
 
 
 def save(predictor: Predictor, path: Path, *, numeric: bool) -> None:
+    """Write the model, over an earlier model only. `numeric` says whether its classes are numbers."""
     if path.exists() and _notes(path) is None:
         raise OsalError(f"{path} exists, and is no saved model; choose another path")
     predictor = predictor.detached()

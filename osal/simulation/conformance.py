@@ -173,11 +173,10 @@ def _parts(methods: Methods, samples: Samples) -> tuple[Recipe, Selector]:
     values: dict[str, object] = {
         "strategy": "random",
         "detector": "energy" if methods.keys() == {"strategy"} else "auto",
-    } | fresh
-    values |= {
         "encoder": "embeddings" if samples.embedded else "convnet:width=4",
         "training": TRAINING,
         "device": "cpu",
+        **fresh,
     }
     if samples.embedded and Need.HIDDEN_LAYER in needs:
         values["neck"] = 16

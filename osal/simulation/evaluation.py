@@ -108,7 +108,9 @@ def evaluate(
     chosen = _detectors(detectors, run.predictor) if detectors else None
     sets = read_benchmark(benchmark, run.classes) if benchmark else Benchmark({"test": run.split().test})
     outputs.claim(destination, "evaluation")
-    return assess(run.predictor, run.classes, sets.sampled(sample) if sample else sets, destination, chosen, mmd=mmd)
+    if sample:
+        sets = sets.sampled(sample)
+    return assess(run.predictor, run.classes, sets, destination, chosen, mmd=mmd)
 
 
 def assess(
@@ -131,7 +133,8 @@ def assess(
         inputs = predictor.inputs(samples)
         activations[name] = predictor.activations(samples, inputs)
         if mmd and len(inputs) > 1:
-            some_inputs[name] = inputs[generator(0, "mmd").permutation(len(inputs))[:MMD_IMAGES]].flatten(1).numpy()
+            some = generator(0, "mmd").permutation(len(inputs))[:MMD_IMAGES]
+            some_inputs[name] = inputs[some].flatten(1).numpy()
 
     own = predictor.recipe.detector
     temperature = predictor.calibration.temperature

@@ -20,6 +20,8 @@ Entrant = StrategyLike | tuple[StrategyLike, LearnerLike]
 
 
 class ModelKeywords(TypedDict, total=False):
+    """How a model is made."""
+
     encoder: Annotated[EncoderLike, "A name, a timm model, a folder or an `nn.Module`. By default it suits the data."]
     image_size: Annotated[int, "The side in pixels of the images that the encoder sees."]
     bit_depth: Annotated[int, "How many bits of 16-bit images are in use. By default it is found from the data."]
@@ -35,12 +37,16 @@ class ModelKeywords(TypedDict, total=False):
 
 
 class BatchKeywords(TypedDict, total=False):
+    """How a batch is chosen."""
+
     strategy: Annotated[StrategyLike, "What picks a batch: a name, `file.py:Class`, a class or an instance."]
     spot_checks: Annotated[float, "The share of a batch that checks the model's sure images, where knowns are rare."]
     defer_duplicates: Annotated[bool, "Ask about near-duplicates of an answered image only when nothing else is left."]
 
 
 class TrainKeywords(ModelKeywords, total=False):
+    """The keywords of `osal.train`."""
+
     data: Annotated[Source, "A source as for `--data`, `(array, labels)`, a torch Dataset, or a mapping of splits."]
     unlabeled: Annotated[Source, "More images for the pool, which are unknown unless a list says otherwise."]
     initial: Annotated[int | Literal["all"], "The labels of each known class at the start."]
@@ -60,11 +66,15 @@ class TrainKeywords(ModelKeywords, total=False):
 
 
 class RunKeywords(BatchKeywords, TrainKeywords, total=False):
+    """The keywords of `osal.run`."""
+
     budget: Annotated[int, "The labels bought each round. By default 100."]
     rounds: Annotated[int, "How many rounds. By default 5."]
 
 
 class CompareKeywords(RunKeywords, total=False):
+    """The keywords of `osal.compare`."""
+
     strategies: Annotated[str | Sequence[Entrant], "The strategies. A pair, or `a+b`, gives one its own learner."]
     seeds: Annotated[int, "How many seeds, counting up from `seed`. By default 5."]
     budgets: Annotated[Sequence[int], "Several budgets, each of which gets a ranking."]

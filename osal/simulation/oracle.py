@@ -91,7 +91,8 @@ class Simulation:
     def _next_batch(self, learner: ActiveLearner) -> Array:
         """The stored one, if it is still unanswered."""
         upcoming = learner.fit.round + 1
-        if stored := self.store.proposal(upcoming):
+        stored = self.store.proposal(upcoming)
+        if stored:
             return self._positions(stored.ids)
         selection = self.select(learner)
         notes: Row = {"seconds": selection.seconds}

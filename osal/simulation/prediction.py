@@ -41,6 +41,7 @@ class Predictions:
 
     @classmethod
     def of(cls, predictor: Predictor, rows: list[Row], unreadable: dict[str, str]) -> "Predictions":
+        """These rows, with the threshold of the model that made them."""
         threshold = predictor.threshold
         return cls(rows, predictor.require_threshold(), threshold.answers, threshold.aim, unreadable)
 
@@ -51,6 +52,7 @@ class Predictions:
 
 
 def decision_rows(ids: Iterable[str], decisions: Decisions, classes: list[str]) -> list[Row]:
+    """A row with the `COLUMNS` for each image."""
     names = label_names(classes)
     columns = ids, decisions.labels.tolist(), decisions.confidence.tolist(), decisions.scores.tolist()
     return [

@@ -198,9 +198,9 @@ def _complete(plan: Plan, store: Store, observer: Observer) -> Result:
             figures["curves"] = plots.draw_curves(store.metrics())
             plots.save(figures["curves"], folder / "curves.png")
         test = assess(fit.predictor, plan.classes, plan.test, folder)
-        benchmark = (
-            assess(fit.predictor, plan.classes, plan.benchmark, folder / "benchmark") if plan.benchmark else None
-        )
+        benchmark = None
+        if plan.benchmark:
+            benchmark = assess(fit.predictor, plan.classes, plan.benchmark, folder / "benchmark")
     store.note(test=test.metrics, benchmark=benchmark.metrics if benchmark else [])
     return Result(folder, settings, store.metrics(), test, benchmark, figures | test.figures)
 
