@@ -24,7 +24,8 @@ class Unreadable(OsalError):
 
     def __init__(self, path: str, reason: str) -> None:
         super().__init__(path, reason)
-        self.path, self.reason = path, reason
+        self.path = path
+        self.reason = reason
 
     def __str__(self) -> str:
         return f"cannot read the image {self.path}: {self.reason}"

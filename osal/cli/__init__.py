@@ -19,12 +19,15 @@ def main() -> None:
     try:
         sys.exit(app(standalone_mode=False))
     except (OsalError, OSError) as error:
-        message, status = str(error), 1
+        message = str(error)
+        status = 1
     except typer.TyperException as error:
-        message, status = error.format_message(), 2
+        message = error.format_message()
+        status = 2
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not re.search("out of memory|can't allocate memory", str(error)):
             raise
-        message, status = f"not enough memory: {first_line(error)}", 1
+        message = f"not enough memory: {first_line(error)}"
+        status = 1
     print(f"error: {message}", file=sys.stderr)
     sys.exit(status)

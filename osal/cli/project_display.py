@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from osal.cli.display import console, say, show_summary, show_unreadable, table_of
+from osal.conventions import RESERVED_ANSWERS
 from osal.project.answers import Issued
 from osal.project.audit import Audit, Interval
 from osal.project.exchange.label_studio import config_path
@@ -36,13 +37,16 @@ def show_status(status: Status) -> None:
     for column in table.columns[1:]:
         column.justify = "right"
     for name, count in status.answers.items():
-        predicted = [f"{outlook.predicted[name]:,}" if name in outlook.predicted else ""] if outlook else []
-        is_class = audit and name in audit.precision
-        measured = [_rate(audit.precision[name]), _rate(audit.recall[name])] if audit and is_class else []
-        table.add_row(name, f"{count:,}", *predicted, *measured)
+        cells = [name, f"{count:,}"]
+        if outlook:
+            cells.append(f"{outlook.predicted[name]:,}" if name in outlook.predicted else "")
+        if audit and name in audit.precision:
+            cells += [_rate(audit.precision[name]), _rate(audit.recall[name])]
+        table.add_row(*cells)
     console.print("", table, "", sep="")
     if outlook:
-        _show_outlook(outlook, [name for name, count in list(status.answers.items())[:-2] if not count])
+        missing = [name for name, count in status.answers.items() if not count and name not in RESERVED_ANSWERS]
+        _show_outlook(outlook, missing)
         _show_audit(audit)
 
 

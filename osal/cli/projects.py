@@ -163,7 +163,8 @@ def edit(
     recall: Annotated[bool, typer.Option("--recall", help="Take back the batches that are out.")] = False,
 ) -> None:
     """Add, rename or merge classes, or say where the images have moved."""
-    renames, merges = options.pairs(rename, "--rename takes OLD=NEW"), options.pairs(merge, "--merge takes OLD=INTO")
+    renames = options.pairs(rename, "--rename takes OLD=NEW")
+    merges = options.pairs(merge, "--merge takes OLD=INTO")
     counts = osal.edit(project, add=add or (), rename=renames, merge=merges, data=data, recall=recall)
     print("Labels:", ", ".join(f"{name} {count:,}" for name, count in counts.items()))
 

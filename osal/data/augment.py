@@ -18,7 +18,9 @@ def augment(inputs: Tensor, training: Training, source: torch.Generator) -> Tens
 
 
 def _shift_and_flip(pixels: Tensor, reach: int, flip: bool, source: torch.Generator) -> Tensor:
-    count, side, device = len(pixels), pixels.shape[-1], pixels.device
+    count = len(pixels)
+    side = pixels.shape[-1]
+    device = pixels.device
     offsets = torch.randint(-reach, reach + 1, (2, count, 1), generator=source, device=device)
     rows, columns = (torch.arange(side, device=device) + offsets).clamp(0, side - 1)
     if flip:

@@ -120,7 +120,10 @@ def _without_large_metadata(png: IO[bytes]) -> IO[bytes]:
     """The PNG file without the profile or text that Pillow refuses to unpack. Neither changes a pixel."""
     kept = [PNG_SIGNATURE]
     parser = PngImagePlugin.PngStream(png)
-    while len(header := png.read(8)) == 8:
+    while True:
+        header = png.read(8)
+        if len(header) < 8:
+            break
         length, kind = struct.unpack(">I4s", header)
         start = png.tell()
         with suppress(ValueError):

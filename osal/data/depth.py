@@ -23,7 +23,7 @@ DEPTHS = Cache("depths")
 
 
 def has_deep_images(items: Array) -> bool:
-    """Judged by a sample of the files, so that an ordinary source starts at once."""
+    """Only a sample of the files is opened, so that an ordinary source starts at once."""
     if items.dtype != object:
         return items.ndim > 2 and items.dtype == np.uint16
     rows = np.random.default_rng(0).choice(len(items), min(PROBED, len(items)), replace=False)

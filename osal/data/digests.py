@@ -28,7 +28,10 @@ def digest_of(item: Item) -> bytes:
 def digests_of(items: Array, digest: Callable[[Item], bytes] = digest_of) -> Iterator[bytes]:
     """A file is read only if it has changed since it was last hashed."""
     for block in track(blocks(len(items), 2048), "Reading images"):
-        yield from _of_files(items[block], digest) if items.dtype == object else _of_rows(items[block])
+        if items.dtype == object:
+            yield from _of_files(items[block], digest)
+        else:
+            yield from _of_rows(items[block])
 
 
 def _of_rows(rows: Array) -> list[bytes]:
@@ -63,4 +66,7 @@ def stamp_of(path: str) -> bytes:
     except (OSError, ValueError):
         return b""
     facts = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return b"%d %d %d %d " % facts + os.fsencode(path) if time.time_ns() - max(facts[2:]) > SETTLED else b""
+    age = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns)
+    if age <= SETTLED:
+        return b""
+    return b"%d %d %d %d " % facts + os.fsencode(path)

@@ -50,8 +50,8 @@ def with_own_labels(images: Images) -> tuple[Samples, list[Any]]:
     labels = images.targets if has_targets else [label for _, label in pairs(entries)]  # type: ignore[union-attr]
     numbers = [to_numpy(label).item() for label in labels]
     classes = class_names(images)
-    is_position = [isinstance(number, int) and 0 <= number < len(classes) for number in numbers]
-    return as_samples(entries), [classes[each] if is_ else each for each, is_ in zip(numbers, is_position, strict=True)]
+    named = [classes[each] if isinstance(each, int) and 0 <= each < len(classes) else each for each in numbers]
+    return as_samples(entries), named
 
 
 def is_table_of_numbers(images: Any) -> bool:

@@ -47,10 +47,13 @@ def _write(splits: Mapping[str, Any], folder: Path) -> str:
             own: Sequence[Any] = [None] * len(items)
         else:
             vectors, own = _write_each(items, folder, len(rows))
-            arrays += [items_in(stacked(vectors), split)] if vectors else []
+            if vectors:
+                arrays.append(items_in(stacked(vectors), split))
         if labels is not None and len(labels) != len(own):
             raise OsalError(f"{split} has {len(own)} rows and {len(labels)} labels")
-        classes, labels = class_names(items), own if labels is None else labels
+        if labels is None:
+            labels = own
+        classes = class_names(items)
         rows += [{"label": name_of(to_numpy(label).item(), classes), "split": split} for label in labels]
     if arrays and sum(map(len, arrays)) < len(rows):
         raise OsalError("it mixes arrays with single images; give (array, labels), or a Dataset, for every split")
@@ -67,9 +70,11 @@ def _write(splits: Mapping[str, Any], folder: Path) -> str:
 
 
 def _write_each(dataset: Any, folder: Path, first: int) -> tuple[list[Array], list[Any]]:
-    vectors, labels = [], []
-    for row, (item, label) in enumerate(pairs(dataset)):
-        if not isinstance(item, Image.Image) and (item := to_numpy(item)).ndim == 1:
+    vectors = []
+    labels = []
+    for row, (entry, label) in enumerate(pairs(dataset)):
+        item = entry if isinstance(entry, Image.Image) else to_numpy(entry)
+        if isinstance(item, np.ndarray) and item.ndim == 1:
             vectors.append(item)
         else:
             _write_image(pixels_of(item, f"row {row}"), folder / str(first + row))

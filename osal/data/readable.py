@@ -27,7 +27,8 @@ def sift(samples: Samples) -> tuple[Samples, dict[str, str]]:
     readable = cache.get(digests)
     untried = np.flatnonzero([digest not in readable for digest in digests])
     problems: dict[int, str] = {}
-    for block in track(blocks(len(untried), 256), "Checking images") if len(untried) else ():
+    steps = track(blocks(len(untried), 256), "Checking images") if len(untried) else []
+    for block in steps:
         rows = untried[block]
         problems |= {row: text for row, text in zip(rows, _problems(samples.items[rows]), strict=True) if text}
         # A failure is not remembered, since installing a decoder or mending permissions can end it.

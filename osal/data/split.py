@@ -94,8 +94,9 @@ def make_split(settings: Settings) -> Split:
         extra.require_like(train, settings.unlabeled)
         extra = replace(extra, ids=ADDED + extra.ids, labels=to_known(extra.labels, dataset.classes, classes))
         extra = sieve.readable(extra, settings.unlabeled)
-        for each in tests if settings.separate_copies else ():
-            extra = sieve.apart_from(each, extra)
+        if settings.separate_copies:
+            for each in tests:
+                extra = sieve.apart_from(each, extra)
         pool = pool.followed_by(extra)
     is_initial = np.isin(np.arange(len(pool)), initial)
     order = generator(settings.seed, "shuffle").permutation(len(pool))
@@ -137,7 +138,8 @@ def _train_and_tests(dataset: Dataset, settings: Settings, sieve: _Sieve) -> tup
     if not settings.pool_size:  # of a source that is sampled, only the sample is opened
         train = sieve.readable(train, settings.data)
         tests = [sieve.readable(each, settings.data) for each in tests]
-    for part in [train, *tests] if settings.rounds else tests:
+    needing_labels = [train, *tests] if settings.rounds else tests
+    for part in needing_labels:
         bare = part.ids[part.labels == UNLABELLED]
         if len(bare):
             raise OsalError(

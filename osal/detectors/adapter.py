@@ -32,15 +32,17 @@ class Adapter(Detector):
         return needs | ({Need.HIDDEN_LAYER} if self._entrance() == "feature_maps" else set())
 
     def scorer(self, known: Activations) -> Scorer:
-        entrance, head = self._entrance(), known.model.classifier
+        entrance = self._entrance()
+        head = known.model.classifier
         parts = {"head": nn.Sequential(nn.Flatten(), head) if entrance == "feature_maps" else head}
-        parts |= {"w": head.weight, "b": head.bias} if isinstance(head, nn.Linear) else {}  # type: ignore[dict-item]
+        if isinstance(head, nn.Linear):
+            parts |= {"w": head.weight, "b": head.bias}  # type: ignore[dict-item]
         supplied = {name: parts.get(name) for name in FROM_MODEL & self._parameters().keys()}
 
-        def take(seen: Activations) -> Tensor:
+        def take(activations: Activations) -> Tensor:
             if entrance == "logits":
-                return seen.logits
-            return seen.features if entrance == "features" else seen.features[:, :, None, None]
+                return activations.logits
+            return activations.features if entrance == "features" else activations.features[:, :, None, None]
 
         try:
             detector = self._class()(**supplied, **self.arguments(known)).to(known.model.device)
@@ -48,7 +50,8 @@ class Adapter(Detector):
                 getattr(detector, f"fit_{entrance}")(take(known), torch.tensor(known.labels, device=known.model.device))
         except (ValueError, TypeError, AssertionError, RuntimeError) as error:
             raise OsalError(f"pytorch-ood cannot fit {self.method}: {first_line(error)}") from None
-        return lambda seen: -getattr(detector, f"predict_{entrance}")(take(seen))  # its scores are higher for outliers
+        predict = getattr(detector, f"predict_{entrance}")
+        return lambda activations: -predict(take(activations))  # its scores are higher for outliers
 
     def _class(self) -> Any:
         from pytorch_ood import detector
@@ -127,7 +130,7 @@ class Mahalanobis(Adapter):
         count = min(int((spreads > 3e-3 * spreads[0]).sum()), (len(labels) - len(classes)) // 2)
         projection = axes[: max(count, 1)].T.to(known.features)
         scorer = super().scorer(replace(known, features=known.features @ projection, labels=labels))
-        return lambda seen: scorer(replace(seen, features=seen.features @ projection))
+        return lambda activations: scorer(replace(activations, features=activations.features @ projection))
 
 
 class RelativeMahalanobis(Mahalanobis):

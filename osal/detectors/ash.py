@@ -19,8 +19,9 @@ class Ash(Direct):
     def shape(self, kept: Tensor, total: Tensor) -> Tensor:
         """New values for the kept features, given the sum of all."""
 
-    def score(self, seen: Activations) -> Tensor:
-        features, head = precise(seen.features), seen.model.linear_classifier
+    def score(self, activations: Activations) -> Tensor:
+        features = precise(activations.features)
+        head = activations.model.linear_classifier
         width = features.shape[1]
         kept, columns = features.topk(max(1, width - round(width * self.percentile / 100)))
         shaped = torch.zeros_like(features).scatter(1, columns, self.shape(kept, features.sum(1, keepdim=True)))

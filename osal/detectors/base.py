@@ -30,14 +30,14 @@ class Detector(Method):
     def fit(self, known: Activations) -> Callable[[Activations], Array]:
         with torch.no_grad():
             scorer = torch.no_grad()(self.scorer(known))
-        return lambda seen: scorer(seen).cpu().double().numpy()
+        return lambda activations: scorer(activations).cpu().double().numpy()
 
 
 class Direct(Detector):
     """A detector with nothing to fit."""
 
     @abstractmethod
-    def score(self, seen: Activations) -> Tensor: ...
+    def score(self, activations: Activations) -> Tensor: ...
 
     def scorer(self, known: Activations) -> Scorer:
         return self.score

@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+from torch import Tensor
 from torch.nn import functional
 
 from osal.detectors.base import Detector, Percentile, Scorer, precise
@@ -24,10 +25,17 @@ class Dice(Detector):
         return math.inf
 
     def scorer(self, known: Activations) -> Scorer:
-        head, ceiling = known.model.linear_classifier, self.ceiling(known)
+        head = known.model.linear_classifier
+        ceiling = self.ceiling(known)
         contributions = head.weight * known.features.mean(0)
-        weight = head.weight * (contributions > float(np.percentile(contributions.cpu().numpy(), self.percentile)))
-        return lambda seen: precise(functional.linear(seen.features.clamp(max=ceiling), weight, head.bias)).logsumexp(1)
+        cutoff = float(np.percentile(contributions.cpu().numpy(), self.percentile))
+        weight = head.weight * (contributions > cutoff)
+
+        def score(activations: Activations) -> Tensor:
+            logits = functional.linear(activations.features.clamp(max=ceiling), weight, head.bias)
+            return precise(logits).logsumexp(1)
+
+        return score
 
 
 class DiceReAct(Dice):

@@ -10,5 +10,5 @@ class Energy(Direct):
 
     temperature: PositiveFloat = 1.0
 
-    def score(self, seen: Activations) -> Tensor:
-        return self.temperature * (precise(seen.logits) / self.temperature).logsumexp(1)
+    def score(self, activations: Activations) -> Tensor:
+        return self.temperature * (precise(activations.logits) / self.temperature).logsumexp(1)

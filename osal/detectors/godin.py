@@ -29,7 +29,7 @@ class GeneralizedOdinScore(Detector):
 
     def scorer(self, known: Activations) -> Scorer:
         step = float(self.tuned(known).step)
-        return lambda seen: self.unperturbed(seen.nudged(self.unperturbed, [step])[0])
+        return lambda activations: self.unperturbed(activations.nudged(self.unperturbed, [step])[0])
 
     def tuned(self, known: Activations) -> Self:
         return self.model_copy(update={"step": self.best_step(known)}) if self.step == "auto" else self
@@ -38,7 +38,9 @@ class GeneralizedOdinScore(Detector):
         means = [float(self.unperturbed(each).mean()) for each in known[:SEARCH_IMAGES].nudged(self.unperturbed, STEPS)]
         return STEPS[means.index(max(means))]
 
-    def unperturbed(self, seen: Activations) -> Tensor:
-        head = seen.model.classifier
+    def unperturbed(self, activations: Activations) -> Tensor:
+        head = activations.model.classifier
         assert isinstance(head, Decomposed)
-        return head.dividend(seen.features).amax(1) if self.score == "h" else head.divisor(seen.features)[:, 0]
+        if self.score == "h":
+            return head.dividend(activations.features).amax(1)
+        return head.divisor(activations.features)[:, 0]

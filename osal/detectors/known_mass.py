@@ -10,7 +10,7 @@ class KnownMass(Direct):
 
     needs = frozenset({Need.REGIONS})
 
-    def score(self, seen: Activations) -> Tensor:
-        logits: Tensor = seen.model.heads["regions"](seen.features)
-        known, regions = logits.tensor_split([seen.logits.shape[1]], dim=1)
+    def score(self, activations: Activations) -> Tensor:
+        logits: Tensor = activations.model.heads["regions"](activations.features)
+        known, regions = logits.tensor_split([activations.logits.shape[1]], dim=1)
         return known.logsumexp(1) - regions.logsumexp(1)

@@ -7,5 +7,5 @@ from osal.models.activations import Activations
 class MaxLogit(Direct):
     """The largest logit, max_k z_k (Hendrycks et al., 2022)."""
 
-    def score(self, seen: Activations) -> Tensor:
-        return seen.logits.amax(1)
+    def score(self, activations: Activations) -> Tensor:
+        return activations.logits.amax(1)

@@ -10,5 +10,5 @@ class MaxSoftmax(Direct):
 
     temperature: PositiveFloat = 1.0
 
-    def score(self, seen: Activations) -> Tensor:
-        return (precise(seen.logits) / self.temperature).softmax(1).amax(1)
+    def score(self, activations: Activations) -> Tensor:
+        return (precise(activations.logits) / self.temperature).softmax(1).amax(1)

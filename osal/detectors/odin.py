@@ -25,8 +25,8 @@ class Odin(MaxSoftmax):
     def requirements(self) -> Set[Need]:
         return {Need.PIXELS} if self.step else set()
 
-    def log_confidence(self, seen: Activations) -> Tensor:
-        return (precise(seen.logits) / self.temperature).log_softmax(1).amax(1)
+    def log_confidence(self, activations: Activations) -> Tensor:
+        return (precise(activations.logits) / self.temperature).log_softmax(1).amax(1)
 
-    def score(self, seen: Activations) -> Tensor:
-        return super().score(seen.nudged(self.log_confidence, [self.step])[0])
+    def score(self, activations: Activations) -> Tensor:
+        return super().score(activations.nudged(self.log_confidence, [self.step])[0])

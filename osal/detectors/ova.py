@@ -14,6 +14,6 @@ class OneVsAllScore(Direct):
 
     needs = frozenset({Need.ONE_VS_ALL})
 
-    def score(self, seen: Activations) -> Tensor:
-        odds = OneVsAll.log_odds(seen.model.heads["ova"](seen.features))
-        return odds.gather(1, seen.logits.argmax(1, keepdim=True))[:, 0]
+    def score(self, activations: Activations) -> Tensor:
+        odds = OneVsAll.log_odds(activations.model.heads["ova"](activations.features))
+        return odds.gather(1, activations.logits.argmax(1, keepdim=True))[:, 0]

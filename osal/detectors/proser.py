@@ -13,6 +13,6 @@ class DummyMargin(Direct):
 
     needs = frozenset({Need.DUMMIES})
 
-    def score(self, seen: Activations) -> Tensor:
-        dummies: Tensor = seen.model.heads["dummies"](seen.features)
-        return seen.logits.amax(1) - dummies.amax(1)
+    def score(self, activations: Activations) -> Tensor:
+        dummies: Tensor = activations.model.heads["dummies"](activations.features)
+        return activations.logits.amax(1) - dummies.amax(1)

@@ -21,7 +21,12 @@ class ReAct(Detector):
 
     def scorer(self, known: Activations) -> Scorer:
         ceiling = activation_ceiling(known.features, self.percentile)
-        return lambda seen: precise(seen.model.classifier(seen.features.clamp(max=ceiling))).logsumexp(1)
+
+        def score(activations: Activations) -> Tensor:
+            logits = activations.model.classifier(activations.features.clamp(max=ceiling))
+            return precise(logits).logsumexp(1)
+
+        return score
 
 
 def activation_ceiling(features: Tensor, percentile: float) -> float:

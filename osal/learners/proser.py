@@ -52,7 +52,8 @@ class Proser(Learner):
             descend(step.inputs, step.labels, float(task.rng.beta(self.alpha, self.alpha)))
 
     def loss(self, model: Model, trainer: Trainer, inputs: Tensor, labels: Tensor, share: float) -> Tensor:
-        (whole, to_mix), (labels, mixed_labels) = model.backbone.early(inputs).chunk(2), labels.chunk(2)
+        whole, to_mix = model.backbone.early(inputs).chunk(2)
+        labels, mixed_labels = labels.chunk(2)
         mixed = share * to_mix + (1 - share) * to_mix.roll(1, 0)  # batches are shuffled, so these are random pairs
         differ = mixed_labels != mixed_labels.roll(1)
         features = model.neck(model.backbone.late(torch.cat([whole, mixed])))

@@ -24,12 +24,14 @@ class Replay(Generic[T]):
     """
 
     def __init__(self, function: Callable[..., T], device: torch.device) -> None:
-        self._function, self._device, self._stream = function, device, torch.cuda.Stream(device)
+        self._function = function
+        self._device = device
+        self._stream = torch.cuda.Stream(device)
         self._calls = Counter[tuple[torch.Size, ...]]()
         self._recordings: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], T]] = {}
 
-    def __call__(self, *given: Tensor | float) -> T:
-        arguments = [each if isinstance(each, Tensor) else torch.full((), each, device=self._device) for each in given]
+    def __call__(self, *values: Tensor | float) -> T:
+        arguments = [each if isinstance(each, Tensor) else torch.full((), each, device=self._device) for each in values]
         shapes = tuple(each.shape for each in arguments)
         self._calls[shapes] += 1
         with torch.cuda.device(self._device):

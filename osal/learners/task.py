@@ -65,7 +65,8 @@ class Task:
     def with_unknown_class(self) -> "Task":
         """The same task, with "unknown" as one more class once it has been an answer."""
         labels = np.where(self.labels == UNKNOWN, self.n_classes, self.labels)
-        return replace(self, labels=labels, n_classes=self.n_classes + bool(len(self.unknown)))
+        n_classes = self.n_classes + 1 if len(self.unknown) else self.n_classes
+        return replace(self, labels=labels, n_classes=n_classes)
 
     def new_model(self, **heads: Callable[[int], nn.Module]) -> Model:
         """A started model with a hidden layer, and further heads made for that layer's width."""

@@ -64,12 +64,14 @@ class Udg(Learner):
 
         @trainer.descent
         def descend(inputs: Tensor, *columns: Tensor) -> Tensor:
-            features, targets = model.features(inputs), Targets(*columns)
+            features = model.features(inputs)
+            targets = Targets(*columns)
             grouping = functional.cross_entropy(group_head(features), targets.groups, reduction="none")
             loss = self.loss(model.classifier(features), targets.labels, targets.outlier_weights, trainer)
             return loss + self.auxiliary * (targets.group_weights * grouping).mean()
 
-        labels, groups = task.labels, None
+        labels = task.labels
+        groups = None
         for step in trainer:
             if step.starts_epoch:
                 outputs = model.outputs(task.inputs)
@@ -97,7 +99,8 @@ class Udg(Learner):
         confidence, predicted = (each.cpu().numpy() for each in logits.softmax(1).max(1))
         surest = unlabelled[np.argsort(-confidence[unlabelled], kind="stable")]
         counts = {"thresh": (confidence[unlabelled] > self.purity).sum(), "sort": (1 - self.purity) * len(unlabelled)}
-        admitted, labels = surest[: round(counts.get(self.filter, 0))], np.full(len(logits), UNKNOWN)
+        admitted = surest[: round(counts.get(self.filter, 0))]
+        labels = np.full(len(logits), UNKNOWN)
         labels[admitted] = predicted[admitted]
         return labels
 
@@ -113,7 +116,8 @@ class Udg(Learner):
         if self.filter == "udg":
             pseudo_labels, outlier_weights = self.filter_groups(groups, previous, task.n_classes)
         else:
-            pseudo_labels, outlier_weights = self.filter_confidence(logits, task.unlabelled), np.ones(len(previous))
+            pseudo_labels = self.filter_confidence(logits, task.unlabelled)
+            outlier_weights = np.ones(len(previous))
         labels = np.where(task.labels == UNLABELLED, pseudo_labels, task.labels)
         arrays = labels, outlier_weights, groups.assignment, group_weights(groups.sizes)[groups.assignment]
         return labels, Targets(*map(task.tensor, arrays))

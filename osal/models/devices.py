@@ -15,12 +15,18 @@ GPU_BATCHES = 8  # a GPU takes so many of a CPU's batches at once
 
 def pick_device(name: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        name = _best_device()
     try:
         torch.zeros(1, device=name).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise OsalError(f"cannot use the device {name!r}: {first_line(error)[:160]}") from None
     return torch.device(name)
+
+
+def _best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 @cache
@@ -46,7 +52,8 @@ def in_batches(function: Callable[[Tensor], Tensor], inputs: Tensor, size: int, 
                     parts = [function(batch.to(device)) for batch in inputs[block].split(fitting)]
                     break
                 except torch.OutOfMemoryError:
-                    if not (fitting := fitting // 2):
+                    fitting //= 2
+                    if not fitting:
                         raise
             yield from parts
 

@@ -9,7 +9,7 @@ Similarity = Literal["i", "e", "c"]
 
 
 class OneVsAll(nn.Linear):
-    """Two logits a class, "is not" and "is"; their softmax gives r_c, the chance that an image is of class c."""
+    """Two logits a class, "is not" and "is"; their softmax gives r_c, the probability that an image is of class c."""
 
     def __init__(self, width: int, n_classes: int) -> None:
         super().__init__(width, 2 * n_classes, bias=False)
@@ -22,7 +22,8 @@ class OneVsAll(nn.Linear):
     @staticmethod
     def loss(logits: Tensor, labels: Tensor) -> Tensor:
         """-log r_y - log(1 - r_c) for each image, where c is the most accepting wrong class."""
-        odds, own = OneVsAll.log_odds(logits), labels[:, None]
+        odds = OneVsAll.log_odds(logits)
+        own = labels[:, None]
         hardest = functional.softplus(odds).scatter(1, own, 0.0).amax(1)
         return functional.softplus(-odds.gather(1, own))[:, 0] + hardest
 

@@ -21,7 +21,9 @@ class Backbone(nn.Module):
 
     def __init__(self, early: nn.Module, late: nn.Module, width: int) -> None:
         super().__init__()
-        self.early, self.late, self.width = early, late, width
+        self.early = early
+        self.late = late
+        self.width = width
 
     def adapt(self, pool: Tensor) -> None:
         """Take statistics from the pool before training."""
@@ -113,7 +115,8 @@ class Model(nn.Module):
     @torch.no_grad()
     def outputs(self, inputs: Tensor) -> "Outputs":
         features = self.read(inputs, lambda features: features)
-        if not (logits := self.classifier(features)).isfinite().all():
+        logits = self.classifier(features)
+        if not logits.isfinite().all():
             raise OsalError(DIVERGED)
         return Outputs(features, logits)
 

@@ -87,8 +87,8 @@ def description_of(network: nn.Module) -> Description:
     digest = hashlib.sha256(repr(getattr(network, "global_pool", "")).encode())
     for name, weights in network.state_dict().items():
         digest.update(name.encode() + weights.contiguous().view(-1).view(torch.uint8).numpy().tobytes())
-    given: Any = getattr(network, "pretrained_cfg", IMAGENET)
-    return Description(digest.hexdigest(), given["interpolation"], list(given["mean"]), list(given["std"]))
+    config: Any = getattr(network, "pretrained_cfg", IMAGENET)
+    return Description(digest.hexdigest(), config["interpolation"], list(config["mean"]), list(config["std"]))
 
 
 def patch_size(network: nn.Module) -> int:

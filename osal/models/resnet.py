@@ -51,7 +51,8 @@ class CifarResNet50(CifarResNet18):
 class Block(nn.Module):
     def __init__(self, branch: nn.Module, shortcut: nn.Module) -> None:
         super().__init__()
-        self.branch, self.shortcut = branch, shortcut
+        self.branch = branch
+        self.shortcut = shortcut
 
     def forward(self, maps: Tensor) -> Tensor:
         return nn.functional.relu(self.branch(maps) + self.shortcut(maps))

@@ -42,7 +42,9 @@ def require_whole(waiting: int) -> None:
 
 def draw_audit(model: ProjectModel, size: int | None = None) -> Batch:
     """Half of it goes to the predicted classes, and half to bands of the rejected images that double in length."""
-    pool, log, decisions = model.pool, model.log, model.decisions
+    pool = model.pool
+    log = model.log
+    decisions = model.decisions
     rows = np.setdiff1d(model.unanswered, pool.rows(log.latest.keys() | log.out().keys() | log.audited))
     if not len(rows):
         raise OsalError("there is nothing to audit: every image has an answer, or is out")
@@ -50,13 +52,19 @@ def draw_audit(model: ProjectModel, size: int | None = None) -> Batch:
     accepted = [rows[decisions.labels[rows] == label] for label in range(len(log.classes))]
     rejected = rows[decisions.labels[rows] == UNKNOWN]
     ends = max((len(rows) - len(rejected)) // 8, 20) * (2 ** np.arange(1, 30) - 1)
-    groups = [[each for each in side if len(each)] for side in (accepted, np.split(rejected, ends))]
-    strata, shares = [*groups[0], *groups[1]], [1 / len(side) for side in groups for _ in side]
+    strata: list[Array] = []
+    shares: list[float] = []
+    for half in (accepted, np.split(rejected, ends)):
+        occupied = [members for members in half if len(members)]
+        strata += occupied
+        shares += [1 / len(occupied) for _ in occupied]
     size = size or max(200, 20 * len(log.classes))
     if size < 2 * len(strata):
         raise OsalError(f"an audit of this project takes at least {2 * len(strata)} images, not {size}")
-    rng, names = generator(pool.project.recipe.seed, "audit", len(log.batches)), label_names(log.classes)
-    notes, chosen = [], []
+    rng = generator(pool.project.recipe.seed, "audit", len(log.batches))
+    names = label_names(log.classes)
+    notes = []
+    chosen = []
     for members, count in zip(strata, _allot(size, [len(each) for each in strata], shares), strict=True):
         # Evenly spaced from a random start, which spreads the sample over nearest classes and scores.
         ordered = members[np.argsort(decisions.nearest[members], kind="stable")]
@@ -74,7 +82,7 @@ def last_audit(log: AnswerLog) -> Audit | None:
     for batch in reversed(log.batches):
         if batch.strata and all(question.key in answered for question in batch.questions):
             since = {each.key for each in log.history[batch.after :] if each.source != "edit"}
-            since = since & log.latest.keys() - log.audited
+            since &= log.latest.keys() - log.audited
             found = estimates(batch.strata, log.classes, log.answer, partial(log.name_now, batch))
             return Audit(len(batch.questions), len(since), *found)
     return None
@@ -93,7 +101,8 @@ def estimates(
     said = [[answer_to(bytes.fromhex(key)) for key in each["digests"]] for each in strata]
     answers = [[answer for answer in each if answer not in ("skip", WITHDRAWN)] for each in said]
     predicted = np.array([renamed(each["predicted"]) for each in strata])
-    sizes, asked = np.array([each["size"] for each in strata]), np.array([len(each) for each in answers])
+    sizes = np.array([each["size"] for each in strata])
+    asked = np.array([len(each) for each in answers])
     rng = generator(0, "intervals")
 
     def counts(names: list[str]) -> tuple[Array, Array, Array]:
@@ -109,7 +118,8 @@ def estimates(
     recall = dict(precision)
     for name in classes:
         is_own, point, draws = counts([name])
-        found, drawn = point[is_own].sum(), draws[:, is_own].sum(1)
+        found = point[is_own].sum()
+        drawn = draws[:, is_own].sum(1)
         if asked[is_own].any():
             precision[name] = _interval(found / sizes[is_own].sum(), drawn / sizes[is_own].sum())
         if point.any():

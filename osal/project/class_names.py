@@ -19,15 +19,15 @@ def valid_classes(names: Iterable[str]) -> list[str]:
     classes = [" ".join(name.split()) for name in names]
     if not classes:
         raise OsalError("a project needs at least one class")
-    seen = set()
+    taken = set()
     for name in classes:
         if plain(name) in RESERVED_ANSWERS:
             raise OsalError(f"{name!r} is an answer, and cannot be a class name")
         if not 0 < len(name) <= LONGEST or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
             raise OsalError(f"a class name must be 1 to {LONGEST} printable characters, not {name[:90]!r}")
-        if plain(name) in seen:
+        if plain(name) in taken:
             raise OsalError(f"there would be two classes named {name!r}")
-        seen.add(plain(name))
+        taken.add(plain(name))
     return classes
 
 

@@ -95,8 +95,9 @@ def export(
 
 
 def _require_possible(project: ProjectFolder, formats: set[str], folder: Path) -> None:
-    for name in formats - set(FORMATS):
-        raise not_among("format", name, FORMATS)
+    invalid = formats - set(FORMATS)
+    if invalid:
+        raise not_among("format", min(invalid), FORMATS)
     require_empty(folder)  # an earlier export may hold a person's corrections
     if formats - {"csv"} and project.settings.encoder == "embeddings":
         raise OsalError(f"{project.folder} holds only embeddings, so only csv can be exported")

@@ -76,7 +76,8 @@ class ProjectFolder:
         return next((os.path.normpath(path) for path in paths if path.exists()), None)
 
     def require_source(self) -> str:
-        if not (source := self.source):
+        source = self.source
+        if not source:
             remedy = f"`osal edit {self.folder} --data PATH` says where they are now"
             raise OsalError(f"the images are no longer at {self._facts()['source']['absolute']}; {remedy}")
         return source

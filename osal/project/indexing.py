@@ -38,10 +38,12 @@ class Indexer:
     def __init__(self, project: ProjectFolder) -> None:
         self.project = project
         source = project.source
-        self.samples, self.summary = (
-            readers.survey(source) if source else (Samples.from_files(Path(), [], []), Summary())
-        )
-        self.samples = self.samples.at_depth(project.settings.bit_depth)
+        if source:
+            samples, self.summary = readers.survey(source)
+        else:
+            samples = Samples.from_files(Path(), [], [])
+            self.summary = Summary()
+        self.samples = samples.at_depth(project.settings.bit_depth)
         self.rows = {name: row for row, name in enumerate(self.samples.ids)}
         self._stamps = [_stamp(item) for item in self.samples.items]
         self._embedded = project.catalogue.digests()
@@ -127,7 +129,9 @@ class Indexer:
         self.project.catalogue.mark_present(self.rows.keys(), files)
 
     def _take_all(self, rows: Array) -> Iterator[int]:
-        for block in track(blocks(len(rows), self._step), f"Embedding {len(rows):,} images") if len(rows) else ():
+        if not len(rows):
+            return
+        for block in track(blocks(len(rows), self._step), f"Embedding {len(rows):,} images"):
             self._enter(rows[block], self._embed)
             left = max(len(rows) - block.stop, 0)
             if not left:
@@ -139,13 +143,14 @@ class Indexer:
         digests: dict[str, bytes] = {}
         problems: dict[str, str] = {}
         parts = blocks(len(rows), max(self._step, FILES_AT_ONCE))
-        for block in track(parts, f"Checking {len(rows):,} images") if len(rows) > self._step else parts:
+        steps = track(parts, f"Checking {len(rows):,} images") if len(rows) > self._step else parts
+        for block in steps:
             found, failed = for_readable(self.samples[rows[block]], work)
             digests |= found
             problems |= failed
         ids = self.samples.ids[rows]
-        before = {name: digest for name in ids if name in self._files and (digest := self._files[name].digest)}
-        earlier = self._keys(before)
+        catalogued = [self._files[name] for name in ids if name in self._files]
+        earlier = self._keys({file.id: file.digest for file in catalogued if file.digest})
         if self.samples.items.dtype == object:
             problems |= self._give_keys(digests, dict(zip(ids, self.samples.items[rows], strict=True)), earlier)
         digests = {name: digest for name, digest in digests.items() if name not in problems}
@@ -181,7 +186,8 @@ class Indexer:
         lacking = self.project.keys.lacking_pictures(list(names)) if names else []
         problems: dict[bytes, str] = {}
         parts = blocks(len(lacking), FILES_AT_ONCE) if lacking else []
-        for block in track(parts, f"Reading {len(lacking):,} images") if len(lacking) > FILES_AT_ONCE else parts:
+        steps = track(parts, f"Reading {len(lacking):,} images") if len(parts) > 1 else parts
+        for block in steps:
             pictures = {}
             for digest in lacking[block]:
                 try:

@@ -87,11 +87,12 @@ def init(
     }
     with Store.open(folder) if is_again and _began_with(folder, facts) else Store.create(folder, facts):
         try:
-            for given in filter(None, (examples, labels)):
-                _import_first(folder, given, settings.device)
+            for file in filter(None, (examples, labels)):
+                _import_first(folder, file, settings.device)
         except (OsalError, OSError):  # so that the mended command can be given again
-            for database in () if is_again else (DATABASE, CATALOGUE):
-                (folder / database).unlink(missing_ok=True)
+            if not is_again:
+                (folder / DATABASE).unlink(missing_ok=True)
+                (folder / CATALOGUE).unlink(missing_ok=True)
             raise
     created()
     return embed(folder, device=settings.device)

@@ -45,7 +45,8 @@ def query(
     for_label_studio = path.suffix.lower() == ".json"
     if path.suffix.lower() not in (".csv", ".json") or not path.parent.is_dir():
         raise OsalError(f"cannot write {path}: expected a .csv or .json file in a folder that exists")
-    for taken in [path, *([label_studio.config_path(path)] if for_label_studio else [])]:
+    files = [path, label_studio.config_path(path)] if for_label_studio else [path]
+    for taken in files:
         if taken.exists():
             raise OsalError(f"{taken} exists, and may hold answers; choose another --out")
     if for_label_studio and not Path(opened.require_source()).is_dir():

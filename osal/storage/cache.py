@@ -41,7 +41,8 @@ class Cache:
         kept = self.get([key]).get(key, b"")
         if kept.startswith(version):
             return list(np.load(io.BytesIO(kept.removeprefix(version))).values())
-        arrays, packed = work(), io.BytesIO()
+        arrays = work()
+        packed = io.BytesIO()
         np.savez(packed, *arrays)
         self.put({key: version + packed.getvalue()})
         return arrays

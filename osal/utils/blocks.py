@@ -25,11 +25,14 @@ def joined(parts: Iterable[Array], count: int) -> Array:
     """The parts as one array of `count` rows. A large one is mapped from a nameless file, which can be paged out."""
     rest = iter(parts)
     first = next(rest)
-    parts, shape = itertools.chain([first], rest), (count, *first.shape[1:])
+    parts = itertools.chain([first], rest)
+    shape = (count, *first.shape[1:])
     if first.dtype.hasobject or count * first[:1].nbytes <= LARGEST_IN_MEMORY:
-        whole, start = np.empty(shape, first.dtype), 0
+        whole = np.empty(shape, first.dtype)
+        start = 0
         for part in parts:
-            whole[start : (start := start + len(part))] = part
+            whole[start : start + len(part)] = part
+            start += len(part)
         return whole
     with tempfile.TemporaryFile(dir=cache_folder("scratch")) as file:
         # Written, not assigned through the map: there a full disk would be a crash, and here it is an error.

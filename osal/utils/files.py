@@ -15,7 +15,8 @@ from filelock import FileLock, Timeout
 
 from osal.errors import OsalError
 
-LARGEST_TEXT, LARGEST_YAML = 10**9, 10**6
+LARGEST_TEXT = 10**9
+LARGEST_YAML = 10**6
 
 
 def cache_folder(name: str) -> Path:
@@ -26,7 +27,8 @@ def cache_folder(name: str) -> Path:
 
 def numbered(stem: Path) -> Path:
     """The first of stem-1, stem-2, ... that does not exist."""
-    return next(path for number in itertools.count(1) if not (path := Path(f"{stem}-{number}")).exists())
+    paths = (Path(f"{stem}-{number}") for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())
 
 
 @contextmanager
@@ -84,6 +86,11 @@ def read_text(path: Path) -> str:
     content = read_bytes(path)
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup if content else ""
     return io.StringIO(decoded, newline=None).read()
+
+
+def read_lines(path: Path) -> dict[int, str]:
+    """The lines that are not blank, by their numbers from 1."""
+    return {number: line for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
 
 
 class Located(str):

@@ -60,7 +60,8 @@ def kmeans(
     It starts from random points, or from the means of the clusters in `start`, an earlier assignment.
     """
     points = np.ascontiguousarray(points, np.float32)
-    k, seed = min(k, len(points)), int(rng.integers(2**31))
+    k = min(k, len(points))
+    seed = int(rng.integers(2**31))
     fitted_on = sample(points, k * per_centre, rng) if per_centre else points
     first = None if start is None else _means_or_points(points, start, k, rng)
     if USE_FAISS:
@@ -83,12 +84,14 @@ def kmeans(
 
 def nearest(queries: Array, points: Array, k: int = 1) -> tuple[Array, Array]:
     """Squared distances to, and rows of, each query's k nearest points (all points, if there are fewer)."""
-    queries, points = np.ascontiguousarray(queries, np.float32), np.ascontiguousarray(points, np.float32)
+    queries = np.ascontiguousarray(queries, np.float32)
+    points = np.ascontiguousarray(points, np.float32)
     k = min(k, len(points))  # faiss would pad with row -1
     if USE_FAISS:
         faiss = load_faiss()
         index = faiss.IndexFlatL2(points.shape[1])
-        index = faiss.index_cpu_to_all_gpus(index) if faiss.get_num_gpus() and k <= MOST_ON_GPU else index
+        if faiss.get_num_gpus() and k <= MOST_ON_GPU:
+            index = faiss.index_cpu_to_all_gpus(index)
         index.add(points)
         squared, rows = index.search(queries, k)
         return squared, rows
@@ -108,7 +111,8 @@ def neighbours(points: Array, k: int, rng: Generator) -> tuple[Array, Array]:
     cells = kmeans(points, len(points) // CELL_POINTS, rng, iterations=5, per_centre=30)
     members = members_of(cells.assignment, len(cells.centres))
     sizes = np.array([len(each) for each in members])
-    squared, rows = np.empty((len(points), k), np.float32), np.empty((len(points), k), np.int64)
+    squared = np.empty((len(points), k), np.float32)
+    rows = np.empty((len(points), k), np.int64)
     occupied = np.flatnonzero(sizes)
     around = occupied[nearest(cells.centres[occupied], cells.centres[occupied], max(MOST_CELLS, k))[1]]
     for cell, by_distance in zip(occupied, around, strict=True):
@@ -122,31 +126,41 @@ def neighbours(points: Array, k: int, rng: Generator) -> tuple[Array, Array]:
 
 def finch(points: Array, count: int, rng: Generator) -> Array:
     """FINCH (Sarfraz et al., 2019): join each cluster to its nearest by cosine, until `count` or fewer are left."""
-    assignment, sums = np.arange(len(points)), points
-    while (size := len(sums)) > count:
+    assignment = np.arange(len(points))
+    sums = points
+    while len(sums) > count:
+        size = len(sums)
         rows = neighbours(unit(sums), 2, rng)[1]
         other = np.where(rows[:, 1] == np.arange(size), rows[:, 0], rows[:, 1])
         left, merged = _components(np.arange(size), other, size)
         if left < count and size < len(points):  # too coarse
             merged = _join_closest(sums, other, size - count)
-        assignment, sums = merged[assignment], group_sums(sums, merged)
+        assignment = merged[assignment]
+        sums = group_sums(sums, merged)
     return assignment
 
 
 def _join_closest(sums: Array, other: Array, times: int) -> Array:
     """Join the closest pair of clusters, so many times. `other` is each one's nearest."""
-    sums, points, is_gone, pairs = sums.copy(), unit(sums), np.zeros(len(sums), bool), []
+    points = unit(sums)
+    sums = sums.copy()
+    is_gone = np.zeros(len(sums), bool)
+    pairs = []
     cosines = np.einsum("ij,ij->i", points, points[other])
     for _ in range(times):
         kept = cosines.argmax()
-        pairs.append((kept, gone := other[kept]))
+        gone = other[kept]
+        pairs.append((kept, gone))
         sums[kept] += sums[gone]
-        points[kept], is_gone[gone], cosines[gone] = unit(sums[kept, None]), True, -np.inf
+        points[kept] = unit(sums[kept, None])
+        is_gone[gone] = True
+        cosines[gone] = -np.inf
         # Of any pair, the one that changed last knows the other, so only these need to look again.
         for row in np.flatnonzero(((other == kept) | (other == gone)) & ~is_gone):
             around = np.where(is_gone, -np.inf, points @ points[row])
             around[row] = -np.inf
-            other[row], cosines[row] = around.argmax(), around.max()
+            other[row] = around.argmax()
+            cosines[row] = around.max()
     first, second = np.transpose(pairs)
     return _components(first, second, len(sums))[1]
 
@@ -174,7 +188,7 @@ def principal_axes(points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def whiten(points: Lazy, dimensions: int, rng: Generator) -> Array:
-    """ProjectFolder on the leading principal axes, give each unit variance, and scale rows to length 1."""
+    """Project on the leading principal axes, give each unit variance, and scale rows to length 1."""
     some = points[sample(np.arange(len(points)), WHITENING_SAMPLE, rng)]
     mean = some.mean(0)
     variances, axes = principal_axes(some - mean)
@@ -187,7 +201,8 @@ def whiten(points: Lazy, dimensions: int, rng: Generator) -> Array:
 
 def _means_or_points(points: Array, assignment: Array, k: int, rng: Generator) -> Array:
     """Each cluster's mean, and a random point for an empty one."""
-    centres, (occupied, groups, sizes) = sample(points, k, rng).copy(), np.unique(assignment, False, True, True)
+    centres = sample(points, k, rng).copy()
+    occupied, groups, sizes = np.unique(assignment, return_inverse=True, return_counts=True)
     centres[occupied] = group_sums(points, groups) / sizes[:, None]
     return centres
 

@@ -63,7 +63,8 @@ def stacked(vectors: Sequence[Sized | None]) -> Array:
     """Embeddings that came one by one."""
     widths = np.array([0 if vector is None else len(vector) for vector in vectors], np.int64)
     usual = np.bincount(widths, minlength=1).argmax()
-    if len(ragged := np.flatnonzero(widths != usual)):
+    ragged = np.flatnonzero(widths != usual)
+    if len(ragged):
         raise OsalError(f"row {ragged[0]} of the embeddings has {widths[ragged[0]]} values, where most have {usual}")
     return np.array(vectors, np.float32)
 
@@ -72,7 +73,9 @@ def embeddings_in(array: Array, name: str) -> Array:
     if array.ndim != 2 or not array.shape[1] or array.dtype.kind not in "iuf":
         raise OsalError(f"{name} must be an N x D array of numbers, not {array.dtype} of shape {array.shape}")
     for block in blocks(len(array)):
-        if len(broken := np.flatnonzero(~(np.abs(array[block]) < np.float32(1e15)).all(axis=1))):
+        is_sound = np.abs(array[block]) < np.float32(1e15)  # false for NaN too
+        broken = np.flatnonzero(~is_sound.all(axis=1))
+        if len(broken):
             raise OsalError(f"row {block.start + broken[0]} of {name} is not finite, or too large to square")
     return array
 

@@ -57,7 +57,8 @@ def draw_glyphs(characters: str, fonts: tuple[str, ...], each: int, rng: Generat
 def draw_textures(count: int, rng: Generator) -> Array:
     """Blots and contour lines, with about as much ink as a glyph."""
     field = _smooth_noise(count, 1, 5, rng)
-    blots, lines = field - 0.6, 0.25 - field.abs()
+    blots = field - 0.6
+    lines = 0.25 - field.abs()
     return photograph(torch.sigmoid(8 * torch.where(_uniform(rng, 0, 1, count, 1, 1, 1) < 0.5, blots, lines)), rng)
 
 
@@ -70,11 +71,9 @@ def _render(character: str, face: ImageFont.FreeTypeFont) -> Array:
 
 def _warp(count: int, rng: Generator) -> Tensor:
     """Sampling grids that turn, shear, scale, move and bend."""
-    angle, shear, scale = (
-        _uniform(rng, -0.5, 0.5, count),
-        _uniform(rng, -0.2, 0.2, count),
-        _uniform(rng, 0.8, 1.1, count),
-    )
+    angle = _uniform(rng, -0.5, 0.5, count)
+    shear = _uniform(rng, -0.2, 0.2, count)
+    scale = _uniform(rng, 0.8, 1.1, count)
     linear = torch.stack([angle.cos(), shear - angle.sin(), angle.sin(), angle.cos()], 1) * scale[:, None]
     affine = torch.cat([linear.view(-1, 2, 2), _uniform(rng, -0.12, 0.12, count, 2, 1)], 2)
     grid = functional.affine_grid(affine, [count, 1, SIZE, SIZE], align_corners=False)

@@ -25,7 +25,8 @@ class Idx(Reader):
         return bool(_files(Path(source), "train_images"))
 
     def read(self, source: str) -> Dataset:
-        found = {name: files for name in PATTERNS if (files := _files(Path(source), name))}
+        candidates = {name: _files(Path(source), name) for name in PATTERNS}
+        found = {name: files for name, files in candidates.items() if files}
         for name, files in found.items():
             if len({file.name.removesuffix(".gz") for file in files}) > 1:
                 raise OsalError(

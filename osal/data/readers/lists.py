@@ -14,7 +14,7 @@ from osal.data.readers.splits import files_beside, most_wanted
 from osal.data.readers.table import all_in_table, from_tables
 from osal.data.samples import Dataset, Samples
 from osal.errors import OsalError, naming
-from osal.utils.files import read_text
+from osal.utils.files import read_lines
 from osal.utils.tables import Table
 
 LINE = re.compile(r"(?P<path>.+?)\s+(?P<labels>\{.*\}|-?\d+)")
@@ -38,7 +38,8 @@ class Listed:
                 raise OsalError(f"{self.path}, line {number}: no image at {file}")
 
     def require_classes(self, labels: Array, count: int) -> None:
-        if len(beyond := np.flatnonzero(labels >= count)):
+        beyond = np.flatnonzero(labels >= count)
+        if len(beyond):
             where = f"{self.path}, line {self.lines[beyond[0]]}"
             raise OsalError(f"{where}: no class number {labels[beyond[0]]}; the data's run from 0 to {count - 1}")
 
@@ -111,7 +112,7 @@ def parse_list(path: Path) -> Listed:
 
 
 def _lines(path: Path) -> dict[int, str]:
-    lines = {number: line.strip() for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
+    lines = {number: line.strip() for number, line in read_lines(path).items()}
     if not lines:
         raise OsalError(f"{path} lists no images")
     return lines
@@ -142,10 +143,11 @@ def _numbers(parts: list[Samples]) -> list[str]:
 
 
 def _parse(line: str) -> tuple[str, int, int]:
-    if not (match := LINE.fullmatch(line)) or Path(match["path"]).is_absolute():
+    match = LINE.fullmatch(line)
+    if not match or Path(match["path"]).is_absolute():
         raise ValueError
-    given = ast.literal_eval(match["labels"]) if match["labels"].startswith("{") else {"label": int(match["labels"])}
-    labels = {key: given[key] for key in ("label", "sc_label") if key in given}
+    fields = ast.literal_eval(match["labels"]) if match["labels"].startswith("{") else {"label": int(match["labels"])}
+    labels = {key: fields[key] for key in ("label", "sc_label") if key in fields}
     if not labels or not all(type(label) is int and UNKNOWN <= label < MOST_CLASSES for label in labels.values()):
         raise ValueError
     return match["path"].replace("\\", "/"), labels.get("label", UNKNOWN), labels.get("sc_label", UNLABELLED)

@@ -10,7 +10,7 @@ from osal.data.readers.named import cell_text, typed
 from osal.data.readers.splits import FLAG_COLUMNS, SPLIT_COLUMNS
 from osal.data.readers.table import paths_in, splits_in
 from osal.errors import OsalError, naming, needs_extra
-from osal.utils.files import read_text
+from osal.utils.files import read_lines, read_text
 from osal.utils.tables import LABEL_COLUMNS, PATH_COLUMNS, Table, column_name, read_table
 
 NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "_classes.csv", "val_annotations.txt")
@@ -44,7 +44,7 @@ def read_labels(folder: Path) -> Labels | None:
 
 def _read(path: Path) -> Labels | None:
     if path.name == "val_annotations.txt":
-        rows = (line.split("\t") for line in _lines(path).values())
+        rows = (line.split("\t") for line in read_lines(path).values())
         return Labels({f"images/{image}": label for image, label, *_ in rows}, {})
     if path.name == "_classes.csv":
         table = read_table(path, PATH_COLUMNS)
@@ -62,16 +62,13 @@ def _read(path: Path) -> Labels | None:
 
 def _metadata(path: Path) -> Table:
     if path.suffix == ".jsonl":
-        return _from_records({where: _json_record(line, where) for where, line in _lines(path).items()})
+        lines = {f"line {number}": line for number, line in read_lines(path).items()}
+        return _from_records({where: _json_record(line, where) for where, line in lines.items()})
     if path.suffix == ".parquet":
         return _from_records({f"row {row}": record for row, record in enumerate(_parquet_records(path))})
     if re.search("file[_ ]name", read_text(path), re.IGNORECASE):
         return read_table(path, ["file_name"])
     return Table([], {})
-
-
-def _lines(path: Path) -> dict[str, str]:
-    return {f"line {number}": line for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
 
 
 def _json_record(line: str, where: str) -> dict[str, object]:

@@ -78,10 +78,10 @@ def _one_spelling(train: str, spelt_in: Mapping[str, set[str]]) -> dict[str, str
     class_of = {}
     chosen = {"": "", "-1": "unknown"}
     for split in sorted(spelt_in, key=lambda split: split != train):
-        seen: dict[str, str] = {}
+        spellings: dict[str, str] = {}
         for name in sorted(spelt_in[split], key=lambda name: (name != plain(name), name)):
             key = class_key(name)
-            other = seen.setdefault(key, name)
+            other = spellings.setdefault(key, name)
             # Side by side, `Cat` and `cat` could be a slip or two classes.
             if plain(other) != plain(name):
                 raise OsalError(f"the classes {other!r} and {name!r} differ only in case; spell them alike, or apart")

@@ -19,7 +19,7 @@ from osal.data.samples import Dataset, Samples
 from osal.data.summary import PassedOver
 from osal.errors import OsalError, naming
 from osal.utils.blocks import LARGEST_IN_MEMORY, blocks, joined
-from osal.utils.files import cache_folder, read_text
+from osal.utils.files import cache_folder, read_lines
 from osal.utils.outputs import is_output_table
 from osal.utils.tables import LABEL_COLUMNS, SUFFIXES, read_table
 
@@ -128,7 +128,7 @@ def _label_file(path: Path, *, needs_splits: bool) -> LabelFile | None:
     if path.suffix == ".npy":
         return LabelFile(path, typed([name_of(label) for label in _mapped(path).ravel().tolist()]))
     if path.suffix == ".txt":
-        lines = [line.strip() for line in read_text(path).split("\n") if line.strip()]
+        lines = [line.strip() for line in read_lines(path).values()]
         is_output = lines and is_output_table(lines[0].split(","))
         return None if is_output else LabelFile(path, typed(lines))
     table = read_table(path, LABEL_COLUMNS)

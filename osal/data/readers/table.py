@@ -45,7 +45,8 @@ def from_tables(path: Path, read: Callable[[Path], Table]) -> Dataset:
         splits = own_splits or ["train"] * len(table.rows)
         paths = _located(path, table, own_splits)
         names = _labels_in(table)
-    for file in [] if own_splits else files_beside(path):
+    test_files = [] if own_splits else files_beside(path)
+    for file in test_files:
         with naming(file):
             table = read(file)
             splits += [file.stem] * len(table.rows)

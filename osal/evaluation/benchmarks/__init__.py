@@ -16,11 +16,11 @@ def read_benchmark(source: str | Path, classes: Classes) -> Benchmark:
     """Read and check a whole benchmark, so that nothing is found wrong once scoring has begun."""
     path = Path(source)
     if source == "glyphs":
-        return glyph_benchmark(classes).seen_by(classes)
+        return glyph_benchmark(classes).for_known(classes)
     if path.is_dir():
-        return read_lists(path.absolute(), classes).seen_by(classes)
+        return read_lists(path.absolute(), classes).for_known(classes)
     if path.is_file() and path.suffix.lower() in (".yaml", ".yml"):
-        return read_mapped(path, classes).seen_by(classes)
+        return read_mapped(path, classes).for_known(classes)
     raise OsalError(f"no benchmark at {source}: expected a folder of test_NAME.txt lists, or a .yaml file")
 
 

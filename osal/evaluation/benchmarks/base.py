@@ -35,7 +35,7 @@ class Benchmark:
     note: str = ""
     pooled: dict[str, set[str]] = field(default_factory=dict)
 
-    def seen_by(self, classes: Classes) -> "Benchmark":
+    def for_known(self, classes: Classes) -> "Benchmark":
         """Renumber a benchmark that was read with the data's labels."""
         sets = {name: each.labelled(classes.to_known(each.labels)) for name, each in self.sets.items()}
         pooled = {name: set(each.ids[(each.labels >= 0) & (sets[name].labels < 0)]) for name, each in self.sets.items()}
@@ -43,7 +43,8 @@ class Benchmark:
 
     def is_unseen(self, name: str) -> Array:
         """Which of a set's images are of nothing that the training data shows."""
-        samples, pooled = self.sets[name], self.pooled.get(name, set())
+        samples = self.sets[name]
+        pooled = self.pooled.get(name, set())
         is_other_set = name != next(iter(self.sets))
         return np.where(samples.labels < 0, [is_other_set and each not in pooled for each in samples.ids], False)
 

@@ -17,7 +17,9 @@ GREEK = "ΓΔΘΛΞΠΣΦΨΩδζθλξπσφψω"
 def glyph_benchmark(classes: Classes) -> Benchmark:
     if classes.data != list(CHARACTERS):
         raise OsalError("the glyphs benchmark fits only runs on the glyphs")
-    rng, test, unknown = generator(0, "glyphs", "benchmark"), readers.read("glyphs").test, np.full(1000, UNKNOWN)
+    rng = generator(0, "glyphs", "benchmark")
+    test = readers.read("glyphs").test
+    unknown = np.full(1000, UNKNOWN)
     assert test is not None
     sets = {
         "glyphs": test[test.labels >= 0],

@@ -9,10 +9,9 @@ from xml.etree import ElementTree
 
 from osal.errors import OsalError, naming
 from osal.project.exchange import cvat, label_studio_exports, table
-from osal.project.exchange.columns import column_name
 from osal.project.exchange.entry import Entry
 from osal.utils.files import read_text
-from osal.utils.tables import SUFFIXES, read_table
+from osal.utils.tables import SUFFIXES, column_name, read_table
 
 
 def read_entries(path: Path, *, image_column: str | None = None, label_column: str | None = None) -> list[Entry]:

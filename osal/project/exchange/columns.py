@@ -3,11 +3,7 @@
 from collections.abc import Collection
 
 from osal.errors import not_among
-
-
-def column_name(title: str) -> str:
-    """As a `Table` spells it."""
-    return title.strip().lower().replace(" ", "_")
+from osal.utils.tables import column_name
 
 
 def chosen(title: str, columns: Collection[str]) -> str:

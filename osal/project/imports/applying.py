@@ -7,7 +7,8 @@ from typing import Literal
 from osal.project.answers import WITHDRAWN, AnswerLog, as_ranges
 from osal.project.imports.draft import Draft, Statement
 
-Verdict = Literal["new", "unchanged", "overruled", "conflict"]
+# What a statement does to the stored answer.
+Effect = Literal["new", "unchanged", "overruled", "conflict"]
 
 
 @dataclass(frozen=True)
@@ -41,18 +42,18 @@ def apply(draft: Draft) -> Imported:
         statements = draft.statements
         if len(log.renames) > renames:
             statements = [replace(each, answer=log.name_after(each.answer, renames)) for each in statements]
-        verdicts = _verdicts(_agreed(statements, draft), log, draft.options.overwrite)
-        for each in verdicts["conflict"]:
+        by_effect = _by_effect(_agreed(statements, draft), log, draft.options.overwrite)
+        for each in by_effect["conflict"]:
             stored = log.answer(each.target.key)
             problem = f"{each.target.id} is {each.answer!r}, but was answered {stored!r} (--overwrite replaces that)"
             draft.complain(each.entry, problem)
         draft.require_sound()
-        number = _record(log, draft.name, verdicts["new"], verdicts["unchanged"])
+        number = _record(log, draft.name, by_effect["new"], by_effect["unchanged"])
     return Imported(
-        new=len(verdicts["new"]),
-        unchanged=len(verdicts["unchanged"]),
-        out=len(log.out().keys() - {each.target.key for each in verdicts["new"]}),
-        overruled=len(verdicts["overruled"]),
+        new=len(by_effect["new"]),
+        unchanged=len(by_effect["unchanged"]),
+        out=len(log.out().keys() - {each.target.key for each in by_effect["new"]}),
+        overruled=len(by_effect["overruled"]),
         untouched=draft.untouched,
         passed_over=dict(draft.passed_over),
         number=number,
@@ -72,20 +73,20 @@ def _agreed(statements: list[Statement], draft: Draft) -> Iterable[Statement]:
     return agreed.values()
 
 
-def _verdicts(statements: Iterable[Statement], log: AnswerLog, overwrite: bool) -> dict[Verdict, list[Statement]]:
+def _by_effect(statements: Iterable[Statement], log: AnswerLog, overwrite: bool) -> dict[Effect, list[Statement]]:
     imported_at = {}
     for place in sorted(log.stated_by(log.imports())):
         stated = log.answer_at(place)
         imported_at[stated.key, stated.answer] = place
     out = log.out()
-    verdicts: dict[Verdict, list[Statement]] = {"new": [], "unchanged": [], "overruled": [], "conflict": []}
+    by_effect: dict[Effect, list[Statement]] = {"new": [], "unchanged": [], "overruled": [], "conflict": []}
     for each in statements:
-        is_old = imported_at.get((each.target.key, each.answer), -1) >= each.target.seen
-        verdicts[_verdict(each, log, out.get(each.target.key), is_old, overwrite)].append(each)
-    return verdicts
+        is_old = imported_at.get((each.target.key, each.answer), -1) >= each.target.log_length
+        by_effect[_effect(each, log, out.get(each.target.key), is_old, overwrite)].append(each)
+    return by_effect
 
 
-def _verdict(statement: Statement, log: AnswerLog, asked_in: int | None, is_old: bool, overwrite: bool) -> Verdict:
+def _effect(statement: Statement, log: AnswerLog, asked_in: int | None, is_old: bool, overwrite: bool) -> Effect:
     """`asked_in` is the round of the image's open question. An old row is one that was imported before."""
     target = statement.target
     stored = log.answer(target.key)
@@ -100,7 +101,7 @@ def _verdict(statement: Statement, log: AnswerLog, asked_in: int | None, is_old:
         return "overruled"
     if stored in (WITHDRAWN, "skip"):
         return "new"
-    if stored == target.shown or log.place[target.key] < target.seen:  # the person corrected this very answer
+    if stored == target.shown or log.place[target.key] < target.log_length:  # the person corrected this very answer
         return "new"
     return "overruled" if statement.answer == "skip" else "conflict"
 

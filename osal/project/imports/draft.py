@@ -34,14 +34,14 @@ class ImportOptions:
 class Target:
     """The image that a row is about.
 
-    A row that was changed in osal's own output `is_correction`. The person then had the first `seen` answers of the
-    log before them, and `shown` is the answer that the row held, if it was a person's.
+    A row that was changed in osal's own output `is_correction`. The person then had the log's first `log_length`
+    answers before them, and `shown` is the answer that the row held, if it was a person's.
     """
 
     id: str
     key: bytes
     is_correction: bool = False
-    seen: int = 0
+    log_length: int = 0
     shown: str = WITHDRAWN
 
 
@@ -79,8 +79,9 @@ class Draft:
         self._problems.append(f"{entry.where}: {problem}")
 
     def require_sound(self) -> None:
-        for row in sorted(self._ignored_rows - self._met_rows):
-            raise self.refusal(f"--ignore-row names {row!r}, which is no row or image with an answer there")
+        unmet = self._ignored_rows - self._met_rows
+        if unmet:
+            raise self.refusal(f"--ignore-row names {min(unmet)!r}, which is no row or image with an answer there")
         if not self._problems:
             return
         shown = self._problems[:SHOWN_PROBLEMS]

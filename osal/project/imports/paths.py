@@ -20,7 +20,7 @@ from osal.project.imports.draft import Draft, Statement, Target
 from osal.project.imports.names import add_named
 from osal.project.indexing import picture_of
 from osal.project.outputs import SOURCES, Kind, Output, Said
-from osal.utils.files import read_text
+from osal.utils.files import read_lines, read_text
 from osal.utils.outputs import MARKER, is_output_table
 
 METADATA = "metadata.jsonl"
@@ -58,7 +58,10 @@ def _add_file(draft: Draft, path: Path, prefix: str) -> None:
     if not any(entry.cells for entry in entries):
         add_named(draft, entries, are_tags=True)
         draft.is_from_tool = True
-    elif path.name == "absent.csv" and (record := _record_of(draft, path, "absent")):  # it has no scores
+        return
+    # An export's absent.csv has no scores to be recognised by.
+    record = _record_of(draft, path, "absent") if path.name == "absent.csv" else None
+    if record:
         returning.add_returned(draft, entries, [record[1]])
     else:
         returning.add_table(draft, entries)
@@ -173,9 +176,7 @@ def _imagefolder_rows(path: Path, prefix: str) -> list[Entry]:
     entries = []
     moved = {file.name: unquote(file.parent.name) for file in path.glob("[!.@]*/*")}
     with naming(path / METADATA, ValueError, AttributeError):
-        for number, line in enumerate(read_text(path / METADATA).split("\n"), 1):
-            if not line.strip():
-                continue
+        for number, line in read_lines(path / METADATA).items():
             cells = {name: "" if value is None else str(value) for name, value in json.loads(line).items()}
             if not is_output_table(cells):
                 return []

@@ -48,9 +48,11 @@ def add_table(draft: Draft, entries: Sequence[Entry]) -> None:
 def recognise(draft: Draft, entries: Sequence[Entry]) -> list[Output]:
     """The outputs that these rows can be from, which their scores tell. Several may have the same scores."""
     scored = [entry for entry in entries if entry.cells.get("score", "").strip()]
+    if not scored:
+        return []
     probes = scored[:: len(scored) // PROBES + 1]
     misses: dict[Output, tuple[int, int]] = {}
-    for output in outputs.recall(draft.project, "pool", "other") if scored else ():
+    for output in outputs.recall(draft.project, "pool", "other"):
         if 2 * sum(_fits(output, entry) for entry in probes) > len(probes):
             inexact = [entry for entry in scored if not _fits(output, entry, exactly=True)]
             misses[output] = sum(not _fits(output, entry) for entry in inexact), len(inexact)
@@ -60,7 +62,9 @@ def recognise(draft: Draft, entries: Sequence[Entry]) -> list[Output]:
 
 def require_no_model_labels(draft: Draft, entries: Sequence[Entry]) -> None:
     """Refuse rows from no known output whose columns show that a model labelled some."""
-    for entry in () if draft.options.checked else entries:
+    if draft.options.checked:
+        return
+    for entry in entries:
         source = plain(entry.cells.get("source", ""))
         has_numbers = all(entry.cells.get(name, "").strip() for name in ("confidence", "score"))
         if source in ("sure", "doubtful") or (has_numbers and source != "person"):
@@ -79,7 +83,7 @@ def add_returned(draft: Draft, entries: Sequence[Entry], candidates: list[Output
             draft.complain(entry, f"its numbers are not those that osal wrote for {entry.image!r} with the other rows")
         else:
             added.append(entry)
-    said = {output: [each for entry in own if (each := _said(output, entry))] for output in candidates}
+    said = {output: list(filter(None, (_said(output, entry) for entry in own))) for output in candidates}
     add_changes(draft, own, said)
     add_named(draft, added)
 
@@ -101,10 +105,10 @@ def add_changes(draft: Draft, entries: Sequence[Entry], said: dict[Output, list[
     found = []
     for row, entry in enumerate(entries):
         written = said[oldest][row]
-        verdicts = {takes_all or changed[output][row] for output in candidates}
-        if verdicts == {False}:
+        is_answer = {takes_all or changed[output][row] for output in candidates}
+        if is_answer == {False}:
             draft.untouched += 1
-        elif len(verdicts) > 1 or any(said[output][row].key != written.key for output in candidates):
+        elif len(is_answer) > 1 or any(said[output][row].key != written.key for output in candidates):
             remedy = "import it in a file of only `id` and `label`"
             draft.complain(entry, f"it fits several of osal's outputs, which differ on {entry.image!r}; {remedy}")
         elif oldest.kind == "other" and written.key not in ids:
@@ -144,8 +148,8 @@ def require_no_copy(draft: Draft) -> None:
 
 def _correction(draft: Draft, name: str, output: Output, said: Said) -> Target:
     shown = draft.log.name_after(said.label, output.renames) if said.source == "person" else WITHDRAWN
-    seen = 0 if output.kind == "other" else output.answers  # a prediction of other images shows no answer
-    return Target(name, said.key, True, seen, shown)
+    log_length = 0 if output.kind == "other" else output.answers  # a prediction of other images shows no answer
+    return Target(name, said.key, is_correction=True, log_length=log_length, shown=shown)
 
 
 def _repeats(draft: Draft, entry: Entry, output: Output, said: Said) -> bool:

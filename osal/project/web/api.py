@@ -74,7 +74,8 @@ class Api:
 
     def audit(self, _: Json) -> Json:
         log = self.project.log()
-        if not (issued := self.worker.unfinished(log, audit=True)):
+        issued = self.worker.unfinished(log, audit=True)
+        if not issued:
             require_whole(self.worker.waiting)
             drawn = draw_audit(ProjectModel(ProjectPool(self.project, log), log))
             with self.project.writing() as log:
@@ -94,8 +95,10 @@ class Api:
                 was = each.was and log.spelt(each.was)
                 if name is None:
                     raise OsalError("the project has no such image")
-                if (now := log.answer(each.key)) not in (was, answer):
-                    raise OsalError(f"{name} was {f'answered {now!r}' if now else 'cleared'} elsewhere in the meantime")
+                now = log.answer(each.key)
+                if now not in (was, answer):
+                    change = f"answered {now!r}" if now else "cleared"
+                    raise OsalError(f"{name} was {change} elsewhere in the meantime")
                 triples.append((name, each.key, answer))
             log.record(triples, "page")
         self.worker.wake()
@@ -150,14 +153,10 @@ class Api:
         shown = [each for each in batch.questions if self._pool.shows(each.key)]
         # An image that is asked about again is open, though it has an answer.
         still_out = {question.key for question in log.unanswered(batch)}
-        items = [
-            item
-            | {
-                "suggestion": each.suggestion and log.name_now(batch, each.suggestion),
-                "open": each.key in still_out,
-            }
-            for each, item in zip(shown, _items(shown, log), strict=True)
-        ]
+        items = _items(shown, log)
+        for question, item in zip(shown, items, strict=True):
+            item["suggestion"] = question.suggestion and log.name_now(batch, question.suggestion)
+            item["open"] = question.key in still_out
         return {"round": batch.round, "audit": bool(batch.strata), "items": items}
 
 

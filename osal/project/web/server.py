@@ -55,7 +55,8 @@ def label(
     """
     if not 0 < budget <= 1000 or not 0 <= port < 2**16:
         raise OsalError(f"budget = {budget}, port = {port}: expected 1 to 1,000 images, and a port up to 65535")
-    opened, token = ProjectFolder(project, device), secrets.token_urlsafe(24)
+    opened = ProjectFolder(project, device)
+    token = secrets.token_urlsafe(24)
     if opened.settings.encoder == "embeddings":
         raise OsalError(f"{project} holds only embeddings, so there is nothing to show; use `osal query`")
     worker = BatchWorker(opened, budget)
@@ -74,7 +75,8 @@ def application(worker: BatchWorker, token: str) -> Starlette:
     }
 
     async def guard(request: Request, call_next: RequestResponseEndpoint) -> Response:
-        host, offered = request.headers.get("host", ""), request.scope["path"][1:].partition("/")[0]
+        host = request.headers.get("host", "")
+        offered = request.scope["path"][1:].partition("/")[0]
         is_local = host.partition(":")[0] in ("127.0.0.1", "localhost")
         is_own = request.headers.get("origin", f"http://{host}") == f"http://{host}"
         if not (is_local and is_own and secrets.compare_digest(offered.encode(), token.encode())):
@@ -86,7 +88,8 @@ def application(worker: BatchWorker, token: str) -> Starlette:
         return response
 
     async def call(request: Request) -> Response:
-        name, body = request.path_params["name"], await request.body()
+        name = request.path_params["name"]
+        body = await request.body()
         try:
             if name == "like_photo":
                 return JSONResponse(await run_in_threadpool(api.like_photo, body))

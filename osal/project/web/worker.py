@@ -17,7 +17,8 @@ from osal.project.folder import ProjectFolder
 from osal.project.indexing import Indexer, picture_of
 from osal.project.pool import ProjectPool
 
-THUMBNAIL, LARGE = 320, 1600
+THUMBNAIL = 320
+LARGE = 1600
 FIRST_IMAGES = 500  # a choice among fewer would be little better than chance
 RESCAN_SECONDS = 15
 FRESH_SECONDS = 0.6
@@ -96,9 +97,14 @@ class BatchWorker:
 
     def unfinished(self, log: AnswerLog, *, audit: bool = False) -> Issued | None:
         """The page's oldest batch of this kind that has an open image whose file is still there."""
-        own = (batch for batch in log.batches if batch.route == "page" and bool(batch.strata) == audit)
         pool = self.pool
-        return next((each for each in own if pool and any(pool.shows(q.key) for q in log.unanswered(each))), None)
+        if not pool:
+            return None
+        for batch in log.batches:
+            is_own = batch.route == "page" and bool(batch.strata) == audit
+            if is_own and any(pool.shows(question.key) for question in log.unanswered(batch)):
+                return batch
+        return None
 
     def _item_showing(self, key: bytes) -> Item:
         pool = self.pool

@@ -121,8 +121,8 @@ async function openReview(wanted, title, offset = 0) {
   const { items, more } = await call("review", { ...wanted, offset });
   const next = new Board("review", title, items, names, actions);
   // An answer that was changed has left a list of one class, or of suspects.
-  const given = items.map((item) => item.answer);
-  const stays = (item, index) => wanted.answer === "" || item.answer === given[index];
+  const before = items.map((item) => item.answer);
+  const stays = (item, index) => wanted.answer === "" || item.answer === before[index];
   next.older = more && (() => openReview(wanted, title, offset + items.filter(stays).length));
   show(next, items.length ? undefined : "There are none. Esc goes back.");
 }
@@ -205,8 +205,8 @@ addEventListener("keydown", (event) => {
   if (event.repeat && !key.startsWith("arrow")) return;
   if ($("large").open && (name !== undefined || key === "enter")) {
     return inTurn(() => {
-      const given = name ?? (board.cursor.open && board.cursor.suggestion);
-      return given && answer([board.cursor], given);
+      const chosen = name ?? (board.cursor.open && board.cursor.suggestion);
+      return chosen && answer([board.cursor], chosen);
     });
   }
   inTurn(COMMANDS[key] ?? (() => give(name)));
