@@ -8,7 +8,17 @@ from pathlib import Path
 
 
 class OsalError(Exception):
-    """Input that osal cannot work with. The message is one line that names the cause."""
+    """Input that osal cannot work with. The message is one line that names the cause.
+
+    The command line prints the message and exits with status 1. A user's own method may raise it too.
+
+    Example:
+        >>> try:
+        ...     osal.Project("nowhere")
+        ... except osal.OsalError as error:
+        ...     print(error)
+        nowhere holds no run or project
+    """
 
 
 class Unmet(OsalError):

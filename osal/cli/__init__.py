@@ -12,6 +12,7 @@ from osal.errors import OsalError, first_line
 
 
 def main() -> None:
+    """Run a command. Bad input ends it with one line and an exit status, not with a traceback."""
     # OpenMP's threads spin long for each other, which beside another busy program makes a command ten times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -54,6 +54,7 @@ METRIC_HEADINGS = {
 
 @contextmanager
 def progress_bars() -> Iterator[None]:
+    """Show a bar for each long loop in the body, if the output is a terminal."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
 
@@ -190,6 +191,7 @@ def _line(name: str, width: int, cells: Iterable[str]) -> str:
 
 
 def show_predictions(predictions: Predictions) -> None:
+    """The counts of knowns and unknowns, and the threshold that parts them."""
     counts = Counter(row["label"] for row in predictions.rows)
     say(f"{counts.total():,} images: {counts.total() - counts['unknown']:,} known, {counts['unknown']:,} unknown")
     say(
@@ -200,6 +202,7 @@ def show_predictions(predictions: Predictions) -> None:
 
 
 def show_unreadable(problems: Mapping[str, str]) -> None:
+    """Each file that was left out, with its problem."""
     if problems:
         say(f"Left out as unreadable: {len(problems):,}", style="yellow")
     for name, problem in problems.items():
@@ -207,6 +210,7 @@ def show_unreadable(problems: Mapping[str, str]) -> None:
 
 
 def show_methods(wanted: str | None) -> None:
+    """List every registered method, or describe the one with this name."""
     if wanted:
         _describe(wanted)
         return
@@ -233,6 +237,7 @@ def _describe(name: str) -> None:
 
 
 def table_of(*headings: str) -> Table:
+    """An empty table with these headings, in the style that all commands use."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings:
         table.add_column(heading, overflow="fold")

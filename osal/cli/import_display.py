@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 
 def show_imported(done: "Imported", project: Path) -> None:
+    """What an import stored and left out, and how to take it back."""
     print(f"{done.new:,} new answers, {done.unchanged:,} known already; {done.out:,} images are still out")
     if done.overruled:
         print(f"{done.overruled:,} rows disagree with stored answers, which stand; --overwrite replaces those")
@@ -23,6 +24,7 @@ def show_imported(done: "Imported", project: Path) -> None:
 
 
 def show_imports(imports: list[PastImport]) -> None:
+    """A line for each import."""
     if not imports:
         print("Nothing has been imported")
     for each in imports:

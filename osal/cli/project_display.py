@@ -16,6 +16,7 @@ SHOWN_SUSPECTS = 10
 
 
 def show_inventory(status: Status) -> None:
+    """What the project found in its source, and how much of that is ready."""
     show_summary(status.summary)
     parts = {"are copies": status.copies, "more are not embedded yet": status.waiting, "are out in a batch": status.out}
     say(f"{status.images:,} images are ready" + "".join(f"; {n:,} {text}" for text, n in parts.items() if n))
@@ -25,6 +26,7 @@ def show_inventory(status: Status) -> None:
 
 
 def show_status(status: Status) -> None:
+    """The inventory, a table of the classes, and what the model and the last audit say."""
     show_inventory(status)
     outlook = status.outlook
     audit = status.audit
@@ -51,6 +53,7 @@ def show_status(status: Status) -> None:
 
 
 def show_query(batch: Issued, project: Path, out: Path) -> None:
+    """Where the batch is, and how to answer it."""
     say(f"{len(batch.questions):,} images are in {out}")
     if out.suffix.lower() == ".csv":
         say("Fill in the column `label` with a class, unknown or skip, then run `osal import`.")
@@ -63,6 +66,7 @@ def show_query(batch: Issued, project: Path, out: Path) -> None:
 
 
 def show_export(exported: Exported) -> None:
+    """A table of the exported labels, by class and by who gave them."""
     table = table_of("Class", "A person's", "Model, sure", "Model, doubtful")
     for column in table.columns[1:]:
         column.justify = "right"

@@ -18,6 +18,7 @@ SETTLED = 2 * 10**9  # ns; some file systems' clocks are this coarse, so a newer
 
 
 def digest_of(item: Item) -> bytes:
+    """16 bytes that depend on a file's content, or on an array's shape and values."""
     if isinstance(item, str | Packed):
         with open_file(item) as file:
             return hashlib.file_digest(file, "sha256").digest()[:16]
@@ -52,6 +53,7 @@ def _of_files(items: Array, digest: Callable[[Item], bytes]) -> list[bytes]:
 
 
 def folder_digest(folder: Path) -> str:
+    """A hash of the paths and the contents of all files below a folder."""
     digest = hashlib.sha256()
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         with path.open("rb") as file:

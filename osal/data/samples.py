@@ -32,6 +32,7 @@ class Samples:
 
     @classmethod
     def from_files(cls, root: Path, ids: list[str], labels: list[int]) -> "Samples":
+        """Samples for files whose ids are their paths from the root."""
         paths = [f"{root}/{name}" for name in ids]
         # A name that is not valid Unicode can be opened, but not stored.
         ids = [name.encode(errors="backslashreplace").decode() for name in ids]
@@ -83,6 +84,7 @@ class Samples:
             raise OsalError(f"{name} holds {self._content}, and the training data holds {other._content}")
 
     def followed_by(self, other: "Samples") -> "Samples":
+        """These samples and then the others, which may be images of another size or kind."""
         is_same_type = self.embedded or self.items.dtype == other.items.dtype  # or 8-bit images would count as deep
         if is_same_type and self.items.shape[1:] == other.items.shape[1:]:
             items = np.concatenate([self.items, other.items])

@@ -51,6 +51,7 @@ class _Sieve:
     unreadable: dict[str, str] = field(default_factory=dict)
 
     def readable(self, samples: Samples, source: str) -> Samples:
+        """The samples that can be decoded. A benchmark's are all kept."""
         if samples.items.dtype != object or readers.is_benchmark(source):
             return samples
         kept, problems = sift(samples)
@@ -58,6 +59,7 @@ class _Sieve:
         return kept
 
     def apart_from(self, test: Samples, samples: Samples) -> Samples:
+        """Note the samples that are copies of test images, and leave them out if the settings say so."""
         shared = set(test.digests).intersection(samples.digests)
         if not shared:
             return samples
@@ -70,6 +72,7 @@ class _Sieve:
 
 
 def make_split(settings: Settings) -> Split:
+    """Read the data and divide it as the settings say. The same seed gives the same split."""
     dataset = readers.read(settings.data)
     sieve = _Sieve(settings)
     train, tests = _train_and_tests(dataset, settings, sieve)

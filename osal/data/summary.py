@@ -21,7 +21,14 @@ class Part:
 
 @dataclass(frozen=True)
 class Summary:
-    """Counts of images by split and class, or by folder for a source whose labels are not read."""
+    """What a source holds.
+
+    Attributes:
+        splits: Its splits, each with its `name`, its `use` and its number of `images`.
+        classes: The number of images of each class.
+        folders: The number of images below each folder, for a source whose labels are not read.
+        passed_over: The names of the files and folders that were not read, by their kind.
+    """
 
     splits: list[Part] = field(default_factory=list)
     classes: dict[str, int] = field(default_factory=dict)

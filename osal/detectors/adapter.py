@@ -22,6 +22,8 @@ SPATIAL = {"RankFeat"}  # it has an entrance for maps, but pooled features are m
 
 
 class Adapter(Detector):
+    """The base class of detectors that pytorch-ood computes. `method` is the name of its class there."""
+
     method: str
 
     def arguments(self, known: Activations) -> dict[str, Any]:

@@ -39,6 +39,7 @@ class GeneralizedOdinScore(Detector):
         return STEPS[means.index(max(means))]
 
     def unperturbed(self, activations: Activations) -> Tensor:
+        """The score without the step on the pixels."""
         head = activations.model.classifier
         assert isinstance(head, Decomposed)
         if self.score == "h":

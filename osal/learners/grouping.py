@@ -12,6 +12,8 @@ from osal.utils.neighbors import kmeans, whiten
 
 @dataclass(frozen=True, eq=False)
 class Groups:
+    """Each image's group, as a number below `count`. A group may be empty."""
+
     assignment: Array
     count: int
 

@@ -52,6 +52,7 @@ class Proser(Learner):
             descend(step.inputs, step.labels, float(task.rng.beta(self.alpha, self.alpha)))
 
     def loss(self, model: Model, trainer: Trainer, inputs: Tensor, labels: Tensor, share: float) -> Tensor:
+        """The loss of one batch, whose second half is mixed in pairs by this share."""
         whole, to_mix = model.backbone.early(inputs).chunk(2)
         labels, mixed_labels = labels.chunk(2)
         mixed = share * to_mix + (1 - share) * to_mix.roll(1, 0)  # batches are shuffled, so these are random pairs

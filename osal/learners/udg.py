@@ -96,6 +96,7 @@ class Udg(Learner):
         return passed_on[groups.assignment], weights[groups.assignment]
 
     def filter_confidence(self, logits: Tensor, unlabelled: Array) -> Array:
+        """The predicted class of each unlabelled image that the filter admits, and UNKNOWN for all others."""
         confidence, predicted = (each.cpu().numpy() for each in logits.softmax(1).max(1))
         surest = unlabelled[np.argsort(-confidence[unlabelled], kind="stable")]
         counts = {"thresh": (confidence[unlabelled] > self.purity).sum(), "sort": (1 - self.purity) * len(unlabelled)}
@@ -105,6 +106,7 @@ class Udg(Learner):
         return labels
 
     def regroup(self, features: Tensor, task: Task, last: Groups | None) -> Groups:
+        """This epoch's groups, starting from the last epoch's if there are any."""
         if self.filter != "udg" and not self.auxiliary:
             return Groups(np.zeros(len(features), np.int64), 1)
         start = last.assignment if last and self.warm_iterations else None

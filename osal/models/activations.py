@@ -19,13 +19,19 @@ GRADIENT_BATCH = 16
 
 @dataclass(frozen=True, eq=False)
 class Activations:
-    """What a detector is given of some images.
+    """What a detector is given of N images. A slice of it, such as `activations[:64]`, has only those images.
 
     Attributes:
         model: The trained network.
         features: What its classifier takes, N x width.
-        labels: Each image's class, as a position; only the training images have them.
+        labels: Each image's class, as N positions. Only the training images have them.
         images: Gives the images themselves. It is called only for gradients on the pixels.
+
+    Example:
+        ```python
+        def score(self, activations):
+            return activations.logits.amax(1) * activations.features.norm(dim=1)
+        ```
     """
 
     model: Model
@@ -45,6 +51,7 @@ class Activations:
         return self.logits.argmax(1).cpu().numpy()
 
     def labelled(self, labels: Array) -> "Activations":
+        """The same activations, with these labels."""
         return replace(self, labels=labels)
 
     def __getitem__(self, rows: slice) -> "Activations":
@@ -56,7 +63,15 @@ class Activations:
         return Activations(self.model, self.features[rows], labels, images)
 
     def nudged(self, objective: Callable[["Activations"], Tensor], steps: Sequence[float]) -> list["Activations"]:
-        """The images' activations after each step along the sign of the objective's gradient on the pixels."""
+        """Move the pixels along the sign of a gradient, as ODIN does. A detector that calls this needs `Need.PIXELS`.
+
+        Args:
+            objective: A function from the activations of B images to the B values that are to rise.
+            steps: How far to move, in units of pixels between 0 and 1.
+
+        Returns:
+            The images' activations after each of the steps.
+        """
         if not any(steps):
             return [self for _ in steps]
         preprocessor, samples = self._require_images()

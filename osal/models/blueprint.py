@@ -8,6 +8,8 @@ from osal.models.model import Model
 
 @dataclass(frozen=True)
 class Blueprint:
+    """What a new model is built from. `neck` is the width of its ReLU layer, or 0 for none."""
+
     encoder: Encoder
     input_width: int
     neck: int

@@ -14,6 +14,7 @@ GPU_BATCHES = 8  # a GPU takes so many of a CPU's batches at once
 
 
 def pick_device(name: str) -> torch.device:
+    """The device with this name, if it works. "auto" is the best at hand."""
     if name == "auto":
         name = _best_device()
     try:

@@ -37,6 +37,8 @@ class Description:
 
 
 class Embedder(Preprocessor):
+    """Turns images into a frozen network's embeddings, by way of the cache."""
+
     def __init__(
         self,
         load: Callable[[], nn.Module],

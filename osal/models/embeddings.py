@@ -23,6 +23,8 @@ class Embeddings(Frozen):
 
 
 class Precomputed(Preprocessor):
+    """Hands on embeddings that the data already holds, as float32."""
+
     def inputs(self, samples: Samples) -> Tensor:
         if not samples.embedded:
             raise OsalError("this model takes embeddings, and the data holds images")

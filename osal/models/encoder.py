@@ -27,7 +27,8 @@ class Preprocessor(ABC):
     weights_digest = ""
 
     @abstractmethod
-    def inputs(self, samples: Samples) -> Tensor: ...
+    def inputs(self, samples: Samples) -> Tensor:
+        """The model's inputs, with a row for each sample."""
 
     def pixels(self, samples: Samples) -> Tensor:
         if samples.embedded:
@@ -40,6 +41,8 @@ class Preprocessor(ABC):
 
 
 class Encoder(Method):
+    """The base class of what turns images into features, whether it is frozen or trained."""
+
     provides: ClassVar[Set[Need]]
     training: ClassVar[Training]
     detector: ClassVar[str]  # for a learner that has none of its own; docs/evaluation.md has the measurement
@@ -57,7 +60,8 @@ class Encoder(Method):
         return size
 
     @abstractmethod
-    def open(self, size: int, source_size: int, device: torch.device, bit_depth: int = FULL_DEPTH) -> Preprocessor: ...
+    def open(self, size: int, source_size: int, device: torch.device, bit_depth: int = FULL_DEPTH) -> Preprocessor:
+        """The preprocessor that turns images into this encoder's inputs at this size."""
 
     @abstractmethod
     def backbone(self, input_width: int) -> Backbone:
@@ -91,6 +95,8 @@ class Trainable(Encoder):
 
 
 class RawPixels(Preprocessor):
+    """Only resizes images, for an encoder that is trained on their pixels."""
+
     def __init__(self, resizing: Resizing) -> None:
         self.resizing = resizing
 

@@ -47,6 +47,7 @@ class Decomposed(nn.Module):
         self.gate = nn.Sequential(nn.Linear(width, 1), nn.BatchNorm1d(1), nn.Sigmoid())
 
     def dividend(self, features: Tensor) -> Tensor:
+        """h_k(f) for each image and class: an inner product, a cosine, or minus a squared distance."""
         weight = self.classes.weight
         if self.similarity == "i":
             return functional.linear(features, weight, self.classes.bias)

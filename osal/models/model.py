@@ -53,6 +53,8 @@ class WithOwnWeights(nn.Sequential):
 
 
 class Centring(nn.Module):
+    """Subtracts the pool's mean from embeddings, and scales them to length 1."""
+
     centre: Tensor
 
     def __init__(self, width: int) -> None:
@@ -76,7 +78,26 @@ class UnitSphere(Backbone):
 
 
 class Model(nn.Module):
-    """Backbone, neck and classifier. Learners put further heads, such as "ova" or "dummy", into `heads`."""
+    """The torch module that a learner trains and a detector reads. Calling it on N inputs gives logits, N x C.
+
+    Inputs are a frozen encoder's embeddings, N x D, or pixels, N x 3 x size x size.
+
+    Args:
+        backbone: The part of the encoder that is trained. For a frozen encoder it only centres and scales.
+        neck: The width of a ReLU layer after the backbone, or 0 for none.
+        n_classes: The number of known classes, C.
+
+    Attributes:
+        width: The number of features.
+        classifier: The module from features, N x width, to logits, N x C.
+        heads: Further modules on the features, by name. A learner adds them in its `build`.
+
+    Example:
+        ```python
+        features = model.features(task.inputs[task.known])
+        logits = model.classifier(features)
+        ```
+    """
 
     def __init__(self, backbone: Backbone, neck: int, n_classes: int) -> None:
         super().__init__()
@@ -91,20 +112,31 @@ class Model(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """The device that holds its weights."""
         return next(self.parameters()).device
 
     @property
     def linear_classifier(self) -> nn.Linear:
+        """The classifier, for a method that declares that it needs a linear one. Its weight is C x width."""
         assert isinstance(self.classifier, nn.Linear)
         return self.classifier
 
     def place(self, device: torch.device) -> "Model":
+        """Move the model to a device, in the memory layout that is quickest for it."""
         # A user's layers may call `view`, which fails on what channels-last weights give.
         layout = torch.preserve_format if WithOwnWeights.parameters_in(self) else torch.channels_last
         self.to(device, memory_format=layout)  # type: ignore[call-overload]
         return self
 
     def features(self, inputs: Tensor) -> Tensor:
+        """Pass a batch through the backbone and the neck, with gradients.
+
+        Args:
+            inputs: N embeddings or images, on the model's device.
+
+        Returns:
+            What the classifier takes, N x width.
+        """
         features: Tensor = self.neck(self.backbone(inputs))
         return features
 
@@ -114,6 +146,14 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def outputs(self, inputs: Tensor) -> "Outputs":
+        """Pass any number of inputs through the model in batches, in evaluation mode and without gradients.
+
+        Args:
+            inputs: N embeddings or images.
+
+        Returns:
+            Their `features`, N x width, and their `logits`, N x C.
+        """
         features = self.read(inputs, lambda features: features)
         logits = self.classifier(features)
         if not logits.isfinite().all():
@@ -122,7 +162,15 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def read(self, inputs: Tensor, reading: Callable[[Tensor], Tensor]) -> Tensor:
-        """One pass in evaluation mode, without augmentation, which keeps only what `reading` makes of the features."""
+        """As `outputs`, but keep only what a function makes of each batch's features, which saves memory.
+
+        Args:
+            inputs: N embeddings or images.
+            reading: A function from B x width features to a tensor with B rows.
+
+        Returns:
+            Its results for all inputs, with N rows.
+        """
         was_training = self.training
         self.eval()
         size = batch_size(256 if inputs.ndim > 2 else 2048, self.device)
@@ -133,6 +181,8 @@ class Model(nn.Module):
 
 @dataclass(frozen=True, eq=False)
 class Outputs:
+    """A model's features, N x width, and logits, N x C."""
+
     features: Tensor
     logits: Tensor
 

@@ -66,6 +66,7 @@ class Pretrained(Frozen):
         return _described(key, _create(self.model, size), size)
 
     def load(self, size: int) -> nn.Module:
+        """The network for this size. It is refused if its weights are not those that were described."""
         expected = self.describe(size)
         network = _create(self.model, size)
         if _described(self._key(size), network, size) != expected:
@@ -84,6 +85,7 @@ class DinoV2(Pretrained):
 
 
 def description_of(network: nn.Module) -> Description:
+    """A hash of the network's weights, and the resizing and normalisation that it expects."""
     digest = hashlib.sha256(repr(getattr(network, "global_pool", "")).encode())
     for name, weights in network.state_dict().items():
         digest.update(name.encode() + weights.contiguous().view(-1).view(torch.uint8).numpy().tobytes())

@@ -49,6 +49,8 @@ class CifarResNet50(CifarResNet18):
 
 
 class Block(nn.Module):
+    """A residual block."""
+
     def __init__(self, branch: nn.Module, shortcut: nn.Module) -> None:
         super().__init__()
         self.branch = branch

@@ -44,6 +44,23 @@ class Batch:
 
 @dataclass(frozen=True)
 class Issued(Batch):
+    """A batch that was handed out, as `osal.query` returns it.
+
+    Attributes:
+        questions: The images, each with its `id` and the model's `suggestion`, in the order in which to ask.
+        round: The batch's number, from 1.
+        route: "page" for the labelling page, or "file" for any other way.
+        after: How many answers the project had stored when the batch was chosen.
+        state: What the strategy remembers for the next batch.
+        strata: For an audit, the groups that it was drawn from. Otherwise it is None.
+
+    Example:
+        ```python
+        batch = osal.query("album", "next.csv", budget=8)
+        ids = [question.id for question in batch.questions]
+        ```
+    """
+
     round: int = 0
     route: Route = "page"
 
@@ -256,6 +273,8 @@ class AnswerLog:
 
 
 class _Spellings(NamedTuple):
+    """The valid answers, and the answer for the plain form of each present or former name."""
+
     answers: Set[str]
     by_text: Mapping[str, str]
 

@@ -17,7 +17,13 @@ DRAWS = 10_000
 
 @dataclass(frozen=True)
 class Interval:
-    """An estimate with its 95% interval."""
+    """An estimate with its 95% interval.
+
+    Attributes:
+        value: The estimate.
+        low: The interval's lower end.
+        high: The interval's upper end.
+    """
 
     value: float
     low: float
@@ -26,7 +32,22 @@ class Interval:
 
 @dataclass(frozen=True)
 class Audit:
-    """Of the model as it was `answers_since` answers ago, on the images that had no answer then."""
+    """What the last finished audit measured, of the model as it was then and on the images that had no answer then.
+
+    Attributes:
+        size: The number of images in the audit.
+        answers_since: The number of images that were answered after it was drawn.
+        precision: For each class, the share of the images predicted as it that are of it. None means no evidence.
+        recall: For each class, the share of its images that were predicted as it. None means no evidence.
+        knowns: The number of images of any known class.
+
+    Example:
+        ```python
+        audit = osal.status("album").audit
+        if audit:
+            print(audit.knowns.low, audit.knowns.high)
+        ```
+    """
 
     size: int
     answers_since: int

@@ -75,6 +75,7 @@ class Catalogue:
                 database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", files)
 
     def mark_present(self, ids: Set[str], files: Mapping[str, File]) -> None:
+        """Note that of these files, the ones with these ids are there and the others have gone."""
         changes = [(name in ids, name) for name, file in files.items() if file.present != (name in ids)]
         if changes:
             with self._database(writing=True) as database:

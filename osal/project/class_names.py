@@ -16,6 +16,7 @@ def plain(text: str) -> str:
 
 
 def valid_classes(names: Iterable[str]) -> list[str]:
+    """The names with their spaces tidied. One that is reserved, unprintable, too long or repeated is refused."""
     classes = [" ".join(name.split()) for name in names]
     if not classes:
         raise OsalError("a project needs at least one class")

@@ -32,7 +32,19 @@ FORMATS = ("csv", "folders", "imagefolder", "onnx")
 
 @dataclass(frozen=True)
 class Exported:
-    """`counts` has the number of images for each source and label; `absent` answers are on images not in the pool."""
+    """What an export wrote.
+
+    Attributes:
+        folder: The folder that holds it.
+        counts: For each of "person", "sure" and "doubtful", the number of images with each label.
+        absent: The number of answers on examples or on removed images, which absent.csv lists.
+
+    Example:
+        ```python
+        exported = osal.export("album")
+        print(exported.folder, exported.counts["person"])
+        ```
+    """
 
     folder: Path
     counts: dict[str, dict[str, int]]

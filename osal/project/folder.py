@@ -76,6 +76,7 @@ class ProjectFolder:
         return next((os.path.normpath(path) for path in paths if path.exists()), None)
 
     def require_source(self) -> str:
+        """Where the images are. It is an error if they are out of reach."""
         source = self.source
         if not source:
             remedy = f"`osal edit {self.folder} --data PATH` says where they are now"
@@ -84,6 +85,7 @@ class ProjectFolder:
 
     @cached_property
     def recipe(self) -> "Recipe":
+        """The encoder, the learner and the detector that the project's settings name."""
         from osal.core.recipe import Recipe
 
         facts = self._facts()
@@ -106,6 +108,7 @@ class ProjectFolder:
 
 
 def whereabouts(source: str, folder: Path) -> dict[str, Any]:
+    """A source's absolute path and its path from the project's folder, so that either may move."""
     from osal.data import readers
 
     absolute = readers.locate(source)

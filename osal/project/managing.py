@@ -28,7 +28,7 @@ DEFAULTS = {"learner": "selftrain", "threshold": "f1", **FOR_PEOPLE}
 
 
 class ProjectKeywords(BatchKeywords, ModelKeywords, total=False):
-    pass
+    """The settings that `init` takes."""
 
 
 @public

@@ -40,6 +40,7 @@ class Deployed(nn.Module):
 
 
 def write_onnx(predictor: Predictor, embedder: Embedder, path: Path) -> None:
+    """Write the graph, with its classes, image size and threshold as metadata."""
     recipe = predictor.recipe
     if not isinstance(recipe.detector, Direct):
         raise OsalError(f"the detector {recipe.detector_name} cannot be written as ONNX")

@@ -23,6 +23,8 @@ LABELS = np.dtype([("label", "<u4"), ("source", "u1"), ("confidence", "<f4"), ("
 
 
 class Said(NamedTuple):
+    """What an output said of one image."""
+
     key: bytes
     label: str
     source: str

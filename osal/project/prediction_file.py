@@ -25,6 +25,7 @@ def require_place(path: Path, columns: Sequence[str]) -> None:
 
 
 def write_predictions(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Write the rows, and remember the file's hash so that a later prediction may replace it."""
     with replacing(path) as scratch:
         write_csv(scratch, columns, rows)
         # The same content again loses nothing, also if the cache has forgotten the file.

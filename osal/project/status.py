@@ -20,7 +20,14 @@ RECENT_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Suspect:
-    """An answer that a model which had not seen it finds unlikely."""
+    """An answer that a model which was not trained on it finds unlikely.
+
+    Attributes:
+        id: The image.
+        answer: The person's answer.
+        expected: The class, or "unknown", that the model finds likeliest.
+        probability: The model's probability for the person's answer.
+    """
 
     id: str
     answer: str
@@ -32,7 +39,19 @@ class Suspect:
 class Outlook:
     """What the model makes of the unanswered images.
 
-    `changed` is how many of their labels the `recent` last answers changed, as a share of all accepted images.
+    Attributes:
+        predicted: The number of them that it gives each class and "unknown".
+        recent: The number of answers that count as recent, which are the last fifth.
+        changed: How many predictions the recent answers changed, as a share of all accepted images. It is None if
+            there are too few answers to tell.
+        suspects: The answers that look wrong, the least likely first.
+
+    Example:
+        ```python
+        outlook = osal.status("album").outlook
+        if outlook:
+            print([suspect.id for suspect in outlook.suspects])
+        ```
     """
 
     predicted: dict[str, int]
@@ -43,9 +62,23 @@ class Outlook:
 
 @dataclass(frozen=True)
 class Status:
-    """`waiting` images are not embedded yet, and `out` ones are in a batch that has not come back.
+    """How far a project has come. `osal.init` and `osal.embed` return it without `outlook` and `audit`.
 
-    `summary` has the source's folders with their counts, and the files that were passed over, such as videos.
+    Attributes:
+        source: Where the images are, or None if they are out of reach.
+        images: The number of files that are there and embedded.
+        copies: How many of those show the same picture as another.
+        waiting: The number of images that are not embedded yet.
+        unreadable: The problem with each file that is no usable image, by its id.
+        answers: The number of answers for each class, for "unknown" and for "skip".
+        out: The number of images that were handed out in a batch and still await an answer.
+        summary: The source's folders with their counts, and the files that were passed over, such as videos.
+        outlook: What the model makes of the unanswered images, or None while there are too few answers.
+        audit: What the last finished audit measured, or None if there is none.
+
+    Example:
+        >>> osal.status("album").waiting
+        0
     """
 
     source: str | None

@@ -16,6 +16,7 @@ KEYS_AT_ONCE = 900  # older builds of SQLite take 999 parameters
 
 @contextmanager
 def connected(path: Path) -> Iterator[sqlite3.Connection]:
+    """A connection that is closed afterwards. SQLite's errors in the body become an `OsalError`."""
     try:
         with closing(sqlite3.connect(path, timeout=60)) as database:
             yield database

@@ -43,6 +43,7 @@ FORMAT_1_PROJECT_SETTINGS = {"threshold": "f1", "spot_checks": 0.25, "defer_dupl
 
 
 def create_tables(database: sqlite3.Connection, *, for_project: bool = False) -> None:
+    """Give an empty database the tables of the current format."""
     with database:
         database.execute("BEGIN")
         for statement in (*FORMAT_1, *FORMAT_2, *(FORMAT_2_PROJECT if for_project else ())):

@@ -43,6 +43,7 @@ class ProjectStore(Store):
     """A file has a digest, which any edit changes. The image that it shows has a key, to which answers belong."""
 
     def add_event(self, kind: str, note: Mapping[str, Any], *, author: str = "", undoes: int | None = None) -> int:
+        """Note an event at the present time, and return its number."""
         time = datetime.now(UTC).isoformat(timespec="seconds")
         statement = "INSERT INTO events (kind, time, author, note, undoes) VALUES (?, ?, ?, ?, ?)"
         with self.transaction():
@@ -51,6 +52,7 @@ class ProjectStore(Store):
         return cursor.lastrowid
 
     def events(self, *kinds: str) -> list[Event]:
+        """The events of these kinds, the oldest first."""
         statement = f"SELECT * FROM events WHERE kind IN ({placeholders(len(kinds))}) ORDER BY number"
         return [
             Event(number, kind, datetime.fromisoformat(time) if time else None, author, json.loads(note), undoes)
@@ -105,6 +107,7 @@ class ProjectStore(Store):
         return bool(self._database.execute("SELECT 1 FROM outputs WHERE name = ?", (name,)).fetchone())
 
     def add_output(self, output: StoredOutput) -> None:
+        """Keep an output, unless one with its name is there."""
         listing = hashlib.sha256(output.listing).digest()
         row = output.name, json.dumps(output.note), listing, output.labels
         with self.transaction():

@@ -40,6 +40,8 @@ class Answer:
 
 @dataclass(frozen=True)
 class Proposal:
+    """A round's batch, with the strategy's state after choosing it."""
+
     ids: list[str]
     state: dict[str, Any]
     notes: dict[str, Any]
@@ -55,6 +57,7 @@ class Store:
     @classmethod
     @contextmanager
     def create(cls, folder: Path, facts: Mapping[str, Any]) -> Iterator[Self]:
+        """A new store with these facts in a vacant folder, which stays locked during the body."""
         require_vacant(folder)
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder):
@@ -75,12 +78,14 @@ class Store:
     @classmethod
     @contextmanager
     def read(cls, folder: Path) -> Iterator[Self]:
+        """An existing store, in the current format and without the folder's lock."""
         if not (folder / DATABASE).is_file():
             raise OsalError(f"{folder} holds no run or project")
         with migrated(folder) as database:
             yield cls(folder, database)
 
     def require(self, kind: Literal["run", "project"]) -> Self:
+        """The store itself, if it is of this kind."""
         found = self.facts()["kind"]
         if found != kind:
             raise OsalError(f"{self.folder} holds a {found}, not a {kind}")
@@ -135,6 +140,7 @@ class Store:
             self._database.execute("INSERT INTO metrics VALUES (?, ?)", (round, json.dumps(metrics)))
 
     def save(self, name: str, tensors: Mapping[str, "Tensor"], **notes: Any) -> None:
+        """Write tensors and their notes to a file beside the database."""
         import safetensors.torch  # torch takes seconds to import, and answers do not need it
 
         packed = {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
@@ -156,6 +162,7 @@ class Store:
 
 
 def require_vacant(folder: Path) -> None:
+    """Refuse a folder that holds a run, a project or any other visible file."""
     if (folder / DATABASE).exists():
         raise OsalError(
             f"{folder} already holds a run or a project; `osal resume` continues a run, or choose another folder"

@@ -49,6 +49,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
+    """Keep other osal processes out of the folder during the body. It is an error if one is in it."""
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
@@ -74,6 +75,7 @@ def require_within(size: int, largest: int, name: object) -> None:
 
 
 def read_bytes(path: Path, largest: int = LARGEST_TEXT) -> bytes:
+    """A file's content. One that is too large or cannot be read is an `OsalError`."""
     try:
         require_within(path.stat().st_size, largest, path)
         return path.read_bytes()
@@ -100,6 +102,8 @@ class Located(str):
 
 
 class _TextLoader(yaml.BaseLoader):
+    """Reads YAML's scalars as text with their lines, and refuses a repeated key."""
+
     values = 0
 
     def construct_object(self, node: Any, deep: bool = False) -> Any:

@@ -27,12 +27,15 @@ KERNELS = {"AVX512": "SkylakeX", "AVX2": "Haswell"}
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
+    """The k x D centres of a clustering, and each point's cluster and distance."""
+
     centres: Array
     assignment: Array
     distances: Array  # squared, from each point to its centre
 
 
 def load_faiss() -> Any:
+    """Import faiss, and set it to use this CPU's kernels and torch's number of threads."""
     kernels = KERNELS.get(torch.backends.cpu.get_cpu_capability())
     with ExitStack() as stack:
         if kernels and "faiss" not in sys.modules and "OPENBLAS_CORETYPE" not in os.environ:

@@ -18,6 +18,7 @@ def track(steps: Sequence[T], description: str) -> Iterable[T]:
 
 @contextmanager
 def tracked_by(tracker: Tracker) -> Iterator[None]:
+    """Hand the long loops in the body to this tracker."""
     token = _tracker.set(tracker)
     try:
         yield

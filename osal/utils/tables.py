@@ -109,6 +109,7 @@ def data_frame(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> 
 def write_csv(
     path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]], *, for_spreadsheet: bool = True
 ) -> None:
+    """Write UTF-8, whole or not at all. For a spreadsheet, text that looks like a formula is escaped."""
     written = _as_text if for_spreadsheet else lambda cell: cell
     with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)

@@ -14,11 +14,15 @@ from osal.errors import OsalError
 
 
 class Reader(registry.Method):
-    @abstractmethod
-    def accepts(self, source: str) -> bool: ...
+    """The base class of what reads one kind of source."""
 
     @abstractmethod
-    def read(self, source: str) -> Dataset: ...
+    def accepts(self, source: str) -> bool:
+        """Whether the source is of this reader's kind."""
+
+    @abstractmethod
+    def read(self, source: str) -> Dataset:
+        """The source's splits, with their labels."""
 
     def read_unlabelled(self, source: str, n_classes: int) -> Samples:
         """The source's images as additions to another's pool: unknown, whatever their own classes are."""
@@ -54,6 +58,7 @@ class NamedReader(Reader):
 
 
 def reader_for(source: str) -> Reader:
+    """The first registered reader that accepts the source."""
     for name in registry.METHODS["reader"]:
         reader: Reader = registry.create("reader", name)
         if reader.accepts(reader.locate(source)):
@@ -73,6 +78,7 @@ def is_benchmark(source: str) -> bool:
 
 
 def read(source: str) -> Dataset:
+    """A source's splits, with their labels. One without training images is refused."""
     reader = reader_for(source)
     dataset = reader.read(reader.locate(source))
     _require_images(dataset.train, source, dataset.passed_over)

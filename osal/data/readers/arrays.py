@@ -70,6 +70,7 @@ def stacked(vectors: Sequence[Sized | None]) -> Array:
 
 
 def embeddings_in(array: Array, name: str) -> Array:
+    """The array, if it is N x D and holds finite numbers. Errors call it `name`."""
     if array.ndim != 2 or not array.shape[1] or array.dtype.kind not in "iuf":
         raise OsalError(f"{name} must be an N x D array of numbers, not {array.dtype} of shape {array.shape}")
     for block in blocks(len(array)):
@@ -81,6 +82,7 @@ def embeddings_in(array: Array, name: str) -> Array:
 
 
 def images_in(array: Array, name: str) -> Array:
+    """The array as N x H x W or N x H x W x 3 pixels, wherever its channels were. Errors call it `name`."""
     if array.ndim == 4 and array.shape[3] not in (1, 3) and array.shape[1] in (1, 3):
         array = array.transpose(0, 2, 3, 1)
     if array.ndim == 4 and array.shape[3] == 1:

@@ -26,6 +26,7 @@ class Folder:
 
     @classmethod
     def tree(cls, root: Path, images: Iterable[str]) -> "Folder":
+        """The root, with every folder on the way to these images and its counts."""
         top = cls(root)
         for path, count in Counter(name.rpartition("/")[0] for name in images).items():
             folder = top

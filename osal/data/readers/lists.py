@@ -38,6 +38,7 @@ class Listed:
                 raise OsalError(f"{self.path}, line {number}: no image at {file}")
 
     def require_classes(self, labels: Array, count: int) -> None:
+        """Refuse the first line whose label is not among this many classes."""
         beyond = np.flatnonzero(labels >= count)
         if len(beyond):
             where = f"{self.path}, line {self.lines[beyond[0]]}"

@@ -73,6 +73,8 @@ class Npy(Reader):
 
 @dataclass(frozen=True)
 class LabelFile:
+    """A file beside an array, with each row's class and perhaps its id and its split."""
+
     path: Path
     names: list[str]
     ids: list[str] | None = None

@@ -74,6 +74,7 @@ class Shard:
 
     @classmethod
     def read(cls, file: Path, name: str) -> "Shard":
+        """Read a file whole, and find its column of images or embeddings."""
         pa = _pyarrow()
         with naming(file, pa.ArrowException, OSError, ValueError):
             table = pa.parquet.read_table(file, partitioning=None)
@@ -91,18 +92,21 @@ class Shard:
         return [f"{prefix}{row}" for row in range(len(self.table))]
 
     def items(self) -> list[Any]:
+        """Each row's embedding, packed image or image's path."""
         column = self._column(self.content)
         if not _pyarrow().types.is_struct(column.type):
             return list(column.to_numpy())
         return [self._image(row, cell or {}) for row, cell in enumerate(column.to_pylist())]
 
     def labels(self) -> list[str]:
+        """Each row's class by name, or an empty text."""
         class_labels = [name for name in self.class_names if name not in SPLIT_COLUMNS]
         wanted = ("label", "class", "category", *class_labels, *LABEL_COLUMNS)
         column = next((name for name in wanted if name in self.table.column_names), None)
         return self._cells(column) if column else [""] * len(self.table)
 
     def splits(self) -> list[str]:
+        """Each row's split. A test split that the file's path names goes before any column."""
         word = path_word(self.name)
         if word in TEST_WORDS:
             return [word] * len(self.table)

@@ -50,6 +50,7 @@ class Scan:
 
 
 def scan(folder: Path) -> Scan:
+    """The images below a folder, and what else is worth a mention."""
     found: dict[str, list[str]] = {}
     for kind, name in walk(folder):
         found.setdefault(kind, []).append(name)

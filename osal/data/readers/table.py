@@ -57,6 +57,7 @@ def from_tables(path: Path, read: Callable[[Path], Table]) -> Dataset:
 
 
 def all_in_table(path: Path, table: Table) -> Samples:
+    """Every image that a table names, without labels."""
     try:
         splits = splits_in(table)
     except OsalError:  # here the splits only help to find the images
@@ -65,6 +66,7 @@ def all_in_table(path: Path, table: Table) -> Samples:
 
 
 def paths_in(table: Table) -> list[str]:
+    """Each row's path, with forward slashes. A missing or repeated one is refused."""
     rows: dict[str, str] = {}
     for where, cell in zip(table.rows, table.column(IMAGE_COLUMNS), strict=True):
         if not cell:

@@ -15,6 +15,7 @@ GREEK = "ΓΔΘΛΞΠΣΦΨΩδζθλξπσφψω"
 
 
 def glyph_benchmark(classes: Classes) -> Benchmark:
+    """The glyphs' test set, the same characters in other fonts, and three sets of unknowns."""
     if classes.data != list(CHARACTERS):
         raise OsalError("the glyphs benchmark fits only runs on the glyphs")
     rng = generator(0, "glyphs", "benchmark")

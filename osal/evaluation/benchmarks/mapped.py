@@ -14,6 +14,7 @@ from osal.utils.files import read_yaml
 
 
 def read_mapped(path: Path, classes: Classes) -> Benchmark:
+    """The benchmark that a YAML file describes, with the data's labels."""
     file = _MapFile(path, classes)
     content = file.mapping(read_yaml(path), None, "key", ["known", "sets"])
     if not content.get("known") or not content.get("sets"):
@@ -31,6 +32,8 @@ def read_mapped(path: Path, classes: Classes) -> Benchmark:
 
 
 class _MapFile:
+    """Reads the parts of a benchmark's YAML file, and names the line of whatever is wrong."""
+
     def __init__(self, path: Path, classes: Classes) -> None:
         self.path = path
         self.label_of = {name: label for label, name in enumerate(classes.data)} | {"unknown": UNKNOWN}
@@ -62,6 +65,7 @@ class _MapFile:
         return samples
 
     def mapping(self, value: Any, owner: str | None, what: str = "", valid: list[str] | None = None) -> dict[str, Any]:
+        """The value under the key `owner`, if it is a mapping whose keys are all valid."""
         if not isinstance(value, dict):
             raise self.error(owner, f"expected `name: value` lines under {owner}")
         allowed = set(value if valid is None else valid)

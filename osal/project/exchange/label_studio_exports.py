@@ -43,6 +43,7 @@ def is_flat_export(header: list[str]) -> bool:
 
 
 def from_json(tasks: Any, image_key: str | None, control: str | None) -> list[Entry]:
+    """The answers in a JSON or JSON-MIN export."""
     if not isinstance(tasks, list):
         raise OsalError("expected Label Studio's list of tasks")
     if not all("data" in task for task in tasks):
@@ -60,6 +61,7 @@ def from_json(tasks: Any, image_key: str | None, control: str | None) -> list[En
 
 
 def from_flat(records: Mapping[str, Record], image_key: str | None, control: str | None) -> list[Entry]:
+    """The answers in the records of a JSON-MIN or CSV export, which go by their places in the file."""
     if not records:
         return []
     columns = sorted({column for record in records.values() for column in record})

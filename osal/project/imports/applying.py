@@ -24,6 +24,12 @@ class Imported:
         untouched: The rows of osal's own output that nobody changed, and that are no answers.
         passed_over: How many entries were left out for each ignored label or side tag, and as named rows.
         number: What `undo_import` knows the import by, or None if it left no trace.
+
+    Example:
+        ```python
+        imported = osal.import_answers("album", "batch.csv")
+        print(imported.new, imported.passed_over)
+        ```
     """
 
     new: int
@@ -36,6 +42,7 @@ class Imported:
 
 
 def apply(draft: Draft) -> Imported:
+    """Store what is new in a draft, in one transaction. Any problem or conflict refuses the whole draft."""
     with draft.project.writing() as log:
         # A class may have been renamed while the file was being read.
         renames = len(draft.log.renames)

@@ -55,6 +55,8 @@ class Statement:
 
 
 class Draft:
+    """What an import has read so far. Nothing of it is stored until it is applied."""
+
     def __init__(self, project: ProjectFolder, name: str, options: ImportOptions) -> None:
         self.project = project
         self.name = name
@@ -79,6 +81,7 @@ class Draft:
         self._problems.append(f"{entry.where}: {problem}")
 
     def require_sound(self) -> None:
+        """Refuse the import if any row has a problem, or if a row that was to be ignored is not there."""
         unmet = self._ignored_rows - self._met_rows
         if unmet:
             raise self.refusal(f"--ignore-row names {min(unmet)!r}, which is no row or image with an answer there")
@@ -90,6 +93,7 @@ class Draft:
         raise self.refusal(f"{'; '.join(shown)}. --ignore-row passes over a row, by its number or its image")
 
     def without_ignored_rows(self, entries: Sequence[Entry]) -> list[Entry]:
+        """The entries that `ignore_rows` does not name. The others are counted as passed over."""
         if not self._ignored_rows:
             return list(entries)
         kept = []
@@ -131,6 +135,7 @@ class Draft:
         return answers
 
     def state(self, found: Iterable[tuple[Entry, Target]]) -> None:
+        """Add a statement for each of these entries that has a valid answer."""
         pairs = list(found)
         answers = self.answers([entry for entry, _ in pairs])
         for (entry, target), answer in zip(pairs, answers, strict=True):

@@ -14,7 +14,20 @@ from osal.utils.calls import public
 
 @dataclass(frozen=True)
 class PastImport:
-    """An import that stored this many `answers`. One from osal 0.2.0 or earlier has no `time` and no `file`."""
+    """One import in a project's history.
+
+    Attributes:
+        number: What `undo_import` knows it by. The first is 1.
+        time: When it was made, or None for one from osal 0.2.0 or earlier.
+        file: What was imported, or None for one from osal 0.2.0 or earlier.
+        answers: The number of answers that it stored.
+        is_taken_back: Whether it was undone.
+
+    Example:
+        ```python
+        standing = [past.number for past in osal.list_imports("album") if not past.is_taken_back]
+        ```
+    """
 
     number: int
     time: datetime | None
@@ -32,6 +45,12 @@ class Undone:
         cleared: Those that have no answer any more.
         restored: Those that have their earlier answer again.
         kept: Those whose answer stays, as someone else gave it too, or gave a later one.
+
+    Example:
+        ```python
+        undone = osal.undo_import("album")
+        print(undone.past.file, undone.cleared)
+        ```
     """
 
     past: PastImport

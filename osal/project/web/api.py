@@ -32,20 +32,28 @@ class Submitted(Options):
 
 
 class Answers(Options):
+    """A request to save these answers: all of them, or none."""
+
     answers: list[Submitted]
 
 
 class Review(Options):
+    """A request for earlier answers: all, those with this `answer`, or the `suspect` ones."""
+
     answer: str = ""
     suspect: bool = False
     offset: NonNegativeInt = 0
 
 
 class Like(Options):
+    """A request for the images that look like this one."""
+
     key: Key
 
 
 class NewClass(Options):
+    """A request to add a class."""
+
     name: str
 
 
@@ -57,6 +65,7 @@ class Api:
         self.project = worker.project
 
     def state(self, _: Json) -> Json:
+        """The counts of answers, and how far the embedding has come."""
         worker = self.worker
         log = self.project.log()
         return {
@@ -73,6 +82,7 @@ class Api:
         return self._issued(issued) if issued else {"items": None}
 
     def audit(self, _: Json) -> Json:
+        """The page's unfinished audit, or else a new one."""
         log = self.project.log()
         issued = self.worker.unfinished(log, audit=True)
         if not issued:
@@ -83,6 +93,7 @@ class Api:
         return self._issued(issued) if issued else {"items": []}
 
     def answer(self, request: Json) -> Json:
+        """Save answers, unless one of their images was answered otherwise in the meantime."""
         submitted = Answers.parse(request).answers
         pool = self._pool
         with self.project.writing() as log:
@@ -119,6 +130,7 @@ class Api:
         return {"items": _items(shown[: self.worker.size], log), "more": len(shown) > self.worker.size}
 
     def like(self, request: Json) -> Json:
+        """The unasked images that are nearest to one of the project's."""
         key = Like.parse(request).key
         pool = self._pool
         if key not in pool.positions:
@@ -126,6 +138,7 @@ class Api:
         return self._most_like(pool.images.inputs[pool.positions[key]])
 
     def like_photo(self, content: bytes) -> Json:
+        """The unasked images that are nearest to an uploaded photo."""
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "example.jpg").write_bytes(content)
             try:

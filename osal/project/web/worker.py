@@ -26,6 +26,8 @@ FRESH_SECONDS = 0.6
 
 @dataclass(frozen=True)
 class Prepared:
+    """A batch that is ready, with the log and the pool that it was chosen from and the time that it took."""
+
     batch: Batch
     log: AnswerLog
     pool: ProjectPool
@@ -56,6 +58,7 @@ class BatchWorker:
 
     @contextmanager
     def working(self) -> Iterator[None]:
+        """Run the worker's thread for as long as the body does."""
         thread = threading.Thread(target=self._work, daemon=True)
         thread.start()
         try:

@@ -22,6 +22,7 @@ _busy = threading.Lock()
 
 
 def play_all(work: Work, address: str) -> Outcomes:
+    """Run the cells on the scheduler's workers, and yield each outcome as it comes."""
     with _connect(address) as client:
         from distributed import as_completed
 
