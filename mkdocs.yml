@@ -32,6 +32,7 @@ plugins:
             docstring_options: {warn_missing_types: false, returns_multiple_items: false, returns_named_value: false}
             heading_level: 3
             line_length: 88
+            group_by_category: false
             members_order: source
             merge_init_into_class: true
             separate_signature: true
