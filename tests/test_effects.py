@@ -166,7 +166,8 @@ OPTIONS = [
 
 @pytest.mark.parametrize(("kind", "name", "option"), OPTIONS)
 def test_an_option_changes_its_method_s_result(kind, name, option):
-    cls, context = registry.lookup(kind, name), CONTEXTS.get(name) or CONTEXTS.get(f"{kind} {name}", {})
+    cls = registry.lookup(kind, name)
+    context = CONTEXTS.get(name) or CONTEXTS.get(f"{kind} {name}", {})
     usual = result(kind, cls.parse(context))
     for value in other_values(cls.model_fields[option]):
         try:

@@ -22,7 +22,9 @@ def step():
     """A detector, a weight net and one batch, in double precision."""
     model = Model(UnitSphere(6), neck=8, n_classes=3)
     model.heads["ova"] = OneVsAll(8, 3)
-    top, net, rng = Top(model), weight_net(3, 5), generator(0)
+    top = Top(model)
+    net = weight_net(3, 5)
+    rng = generator(0)
     initialise(nn.ModuleList([top, net]), rng)
     batch = Problem(torch.tensor(rng.normal(size=(12, 6))), torch.tensor([0, 1, 2, 1]), 0.7)
     return top.double(), net.double(), batch
@@ -58,11 +60,13 @@ def test_weights_learn_to_favour_the_images_whose_sharpening_helps():
     """Two pool images lean to opposite classes. Both resemble the labelled image, which is of class 0."""
     model = Model(UnitSphere(2), neck=0, n_classes=2)
     model.heads["ova"] = OneVsAll(2, 2)
-    top, net = Top(model), weight_net(2, 16)
+    top = Top(model)
+    net = weight_net(2, 16)
     initialise(nn.ModuleList([top, net]), generator(0))
     top.ova.weight.data = torch.tensor([[0.0, 0], [0, 0], [0, 1], [0, -1]])
     batch = Problem(torch.tensor([[1.0, 0], [1, 1], [1, -1]]), torch.tensor([0]), 1.0)
-    optimizer, before = torch.optim.Adam(net.parameters(), 0.02), batch.look_ahead(top, net, 1).item()
+    optimizer = torch.optim.Adam(net.parameters(), 0.02)
+    before = batch.look_ahead(top, net, 1).item()
     for _ in range(60):
         optimizer.zero_grad()
         batch.look_ahead(top, net, 1).backward()
@@ -84,7 +88,8 @@ def test_training_the_detector_moves_the_weights():
 
 
 def test_one_vs_all_formulas_against_two_way_softmaxes():
-    logits, labels = torch.tensor(generator(0).normal(0, 3, (5, 8))), torch.tensor([0, 3, 1, 1, 2])
+    logits = torch.tensor(generator(0).normal(0, 3, (5, 8)))
+    labels = torch.tensor([0, 3, 1, 1, 2])
     r = logits.view(5, 2, 4).softmax(1)[:, 1].numpy()
     expected = [-np.log(r[i, y]) - np.log(1 - np.delete(r[i], y).max()) for i, y in enumerate(labels)]
     np.testing.assert_allclose(OneVsAll.loss(logits, labels), expected)
@@ -116,15 +121,15 @@ def test_pal_spreads_its_batch_over_the_classes():
 
 def test_pal_paper_scores_as_its_authors_do():
     inputs, truth = problem()
-    strategy, labels = registry.create("strategy", "pal-paper:score=code:by_class=false"), reveal(truth, 3, 0)
-    view, same_view = make_view(inputs, labels, 10), make_view(inputs, labels, 10)
+    strategy = registry.create("strategy", "pal-paper:score=code:by_class=false")
+    labels = reveal(truth, 3, 0)
+    view = make_view(inputs, labels, 10)
+    same_view = make_view(inputs, labels, 10)
     detector = strategy.fit(same_view.task)
-    judged, ova_logits = (
-        detector.judge(same_view.task.inputs),
-        detector.model.read(same_view.task.inputs, detector.model.heads["ova"]),
-    )
+    outputs = detector.judge(same_view.task.inputs)
+    ova_logits = detector.model.read(same_view.task.inputs, detector.model.heads["ova"])
     q = ova_logits.view(-1, 2, 3).softmax(1)[:, 0].amax(1).numpy()
-    ranked = sorted(view.candidates, key=lambda row: judged.weights[row] + 0.6 * 2.5 * (1 + q[row] * np.log(q[row])))
+    ranked = sorted(view.candidates, key=lambda row: outputs.weights[row] + 0.6 * 2.5 * (1 + q[row] * np.log(q[row])))
     assert set(strategy.propose(view)) == {*ranked[:8], *ranked[-2:]}
 
 
@@ -148,7 +153,8 @@ def test_pure_clusters_follow_the_answers_inside():
     group = np.repeat(np.arange(4), 50)
     inputs = np.eye(4, dtype="f4")[group]
     labels = np.full(200, UNLABELLED)
-    labels[[0, 1, 2, 100, 101]], labels[[50, 51, 52, 102, 103]] = 0, UNKNOWN
+    labels[[0, 1, 2, 100, 101]] = 0
+    labels[[50, 51, 52, 102, 103]] = UNKNOWN
     pure_clusters = ClusterFilter(clusters=30).pure_clusters(make_view(inputs, labels, 5))
     assert pure_clusters.known.tolist() == (group == 0).tolist()
     assert pure_clusters.unknown.tolist() == (group == 1).tolist()

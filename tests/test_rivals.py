@@ -50,8 +50,12 @@ def test_covering_strategies_agree_with_scikit_activeml(name, theirs, monkeypatc
 def test_lazy_herding_is_the_naive_greedy(kept_whole, monkeypatch):
     monkeypatch.setattr("osal.strategies.herding.KEPT_WHOLE", kept_whole)
     rng = generator(0)
-    points, weights, cover = neighbors.unit(rng.normal(size=(300, 5))), rng.random(300), rng.random(300) / 2
-    kernel, expected, covered = np.exp(-cdist(points, points, "sqeuclidean") / 0.49), [], cover
+    points = neighbors.unit(rng.normal(size=(300, 5)))
+    weights = rng.random(300)
+    cover = rng.random(300) / 2
+    kernel = np.exp(-cdist(points, points, "sqeuclidean") / 0.49)
+    expected = []
+    covered = cover
     for _ in range(30):
         expected.append(((kernel - covered).clip(0) @ weights).argmax())
         covered = np.maximum(covered, kernel[expected[-1]])
@@ -114,9 +118,11 @@ def test_mqnet_shares_its_batch_among_the_predicted_classes():
 
 def test_badge_draws_as_k_means_plus_plus_on_the_built_gradients():
     rng = generator(0)
-    errors, features = rng.normal(size=(5, 3)), rng.normal(size=(5, 4))
+    errors = rng.normal(size=(5, 3))
+    features = rng.normal(size=(5, 4))
     gradients = np.einsum("ik,id->ikd", errors, features).reshape(5, -1)
-    squared, first = cdist(gradients, gradients, "sqeuclidean"), np.linalg.norm(gradients, axis=1).argmax()
+    squared = cdist(gradients, gradients, "sqeuclidean")
+    first = np.linalg.norm(gradients, axis=1).argmax()
     expected = {}
     for second in np.flatnonzero(squared[first]):
         after = np.minimum(squared[first], squared[second])
@@ -130,7 +136,8 @@ def test_badge_draws_as_k_means_plus_plus_on_the_built_gradients():
 def test_typiclust_takes_the_densest_point_of_the_largest_cluster_without_answers():
     rng = generator(0)
     group = np.repeat([0, 1, 2], [40, 30, 20])
-    inputs, labels = (np.eye(3)[group] + rng.normal(0, 0.02, (90, 3))).astype("f4"), np.full(90, UNLABELLED)
+    inputs = (np.eye(3)[group] + rng.normal(0, 0.02, (90, 3))).astype("f4")
+    labels = np.full(90, UNLABELLED)
     labels[:2] = 0, UNKNOWN
     view = make_view(inputs, labels, 1)
     members = np.flatnonzero(group == 1)
@@ -149,7 +156,8 @@ def test_dropquery_asks_about_images_near_a_boundary():
 
 def test_neat_by_loops():
     view = make_view(INPUTS, LABELS, 10)
-    answered, scores = view.task.answered, {}
+    answered = view.task.answered
+    scores = {}
     for row in view.candidates:
         near = LABELS[answered[np.argsort(-view.features[answered] @ view.features[row])[:10]]]
         counts = np.array([(near == label).sum() for label in range(3)])
@@ -169,7 +177,8 @@ def test_the_mixture_s_posterior_splits_two_modes_and_never_turns_back():
 def test_eaoa_s_energy_votes_and_steering():
     assert epistemic_energy(np.log([[1.0, 2, 4]]), 2) == pytest.approx(np.log(5) - np.log(3))
     assert epistemic_energy(np.array([[0.0, 0, 1000]]), 2) == pytest.approx(1000 - np.log(2))
-    strategy, view = registry.create("strategy", "eaoa:neighbours=7"), make_view(INPUTS, LABELS, 18)
+    strategy = registry.create("strategy", "eaoa:neighbours=7")
+    view = make_view(INPUTS, LABELS, 18)
     expected = np.zeros((len(view.candidates), 4))
     for row in view.task.answered:
         near = np.argsort(-view.features[view.candidates] @ view.features[row])[:7]
@@ -192,7 +201,8 @@ def test_finch_links_first_neighbours_then_the_closest_pair(count, expected):
 
 
 def test_e2oal_s_loss_against_torch_s_dirichlet():
-    outputs, labels = torch.tensor(generator(0).normal(size=(4, 5))), torch.tensor([0, 3, 3, 4])
+    outputs = torch.tensor(generator(0).normal(size=(4, 5)))
+    labels = torch.tensor([0, 3, 3, 4])
     alpha = outputs.exp() + 1
     wrong = torch.where(torch.eye(5)[labels] > 0, 1.0, alpha)
     divergence = kl_divergence(Dirichlet(wrong), Dirichlet(torch.ones_like(wrong)))

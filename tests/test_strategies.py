@@ -71,7 +71,8 @@ def test_a_strategy_from_an_entry_point(tmp_path, monkeypatch):
 def test_no_strategy_builds_an_array_of_the_pool_squared(name, monkeypatch):
     """Pool x pool would be 9 million numbers here, and pool x classes x features 7.7 million."""
     monkeypatch.setattr("osal.strategies.herding.KEPT_WHOLE", 1000)  # a fixed allowance, scaled down with the pool
-    rng, sizes = generator(0), []
+    rng = generator(0)
+    sizes = []
     labels = np.r_[np.arange(80) % 41 - 1, np.full(2920, UNLABELLED)]
     view = make_view(rng.normal(size=(3000, 64)).astype("f4"), labels, 10, n_classes=40, min_steps=2, epochs=1)
 
