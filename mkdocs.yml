@@ -29,7 +29,11 @@ plugins:
           options:
             extensions: [docs/docstrings.py]
             docstring_section_style: list
-            docstring_options: {warn_missing_types: false, returns_multiple_items: false, returns_named_value: false}
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
+              warn_missing_types: false
+              warn_unknown_params: false  # a method's arguments are pydantic fields, which have no signature
             heading_level: 3
             line_length: 88
             group_by_category: false
