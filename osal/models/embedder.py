@@ -85,7 +85,8 @@ class Embedder(Preprocessor):
             digests = samples.digests[step]
             some = samples[step]
             vectors = self.cache.get(digests)
-            missing = list({digest: row for row, digest in enumerate(digests) if digest not in vectors}.values())
+            cached = set(vectors)
+            missing = list({digest: row for row, digest in enumerate(digests) if digest not in cached}.values())
             for start in range(0, len(missing), size):
                 rows = missing[start : start + size]
                 wanted = [digests[row] for row in rows]

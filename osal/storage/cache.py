@@ -27,12 +27,12 @@ class Cache:
         found: dict[bytes, bytes] = {}
         with suppress(sqlite3.Error, OSError, TypeError), self._database() as database:
             for key, value, checksum in select(database, "kept", "key", keys):
-                if _checksum(key, value) == checksum:
+                if zlib.crc32(value, zlib.crc32(key)) == checksum:
                     found[key] = value
         return found
 
     def put(self, values: Mapping[bytes, bytes]) -> None:
-        rows = [(key, value, _checksum(key, value)) for key, value in values.items()]
+        rows = [(key, value, zlib.crc32(value, zlib.crc32(key))) for key, value in values.items()]
         with suppress(sqlite3.Error, OSError, OverflowError), self._database() as database, database:
             database.executemany("INSERT OR REPLACE INTO kept VALUES (?, ?, ?)", rows)
 
@@ -59,7 +59,3 @@ class Cache:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF in DAMAGE:
                 path.unlink(missing_ok=True)
             raise
-
-
-def _checksum(key: bytes, value: bytes) -> int:
-    return zlib.crc32(value, zlib.crc32(key))
