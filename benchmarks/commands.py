@@ -45,7 +45,8 @@ def steps(data):
     yield "import", ["project", answer("first.csv", map(str, range(200)))], {}
     yield "query", ["project"], {"out": "batch.csv"}
     with Path("batch.csv").open() as file:
-        osal.import_answers("project", answer("second.csv", [each["id"] for each in csv.DictReader(file)]))
+        batch = [each["id"] for each in csv.DictReader(file)]
+    osal.import_answers("project", answer("second.csv", batch))
     yield "query", ["project"], {"out": "next.csv"}
     yield "status", ["project"], {}
     yield "predict", ["project"], {"out": "labels.csv"}
@@ -54,11 +55,13 @@ def steps(data):
 
 
 def as_command(name, arguments, options):
-    return command(name, *arguments, *(part for key, value in options.items() for part in (f"--{key}", value)))[0]
+    flags = [part for key, value in options.items() for part in (f"--{key}", value)]
+    return command(name, *arguments, *flags)[0]
 
 
 def as_call(name, arguments, options):
-    return timed(getattr(osal, name.replace("import", "import_answers")), *arguments, **options)[0]
+    call = osal.import_answers if name == "import" else getattr(osal, name)
+    return timed(call, *arguments, **options)[0]
 
 
 def each(folder):
@@ -69,7 +72,8 @@ def each(folder):
             with TemporaryDirectory() as scratch, chdir(scratch):
                 os.environ["OSAL_CACHE"] = "cache"
                 for number, (name, *given) in enumerate(steps(data)):
-                    seconds.setdefault((number, name), []).append(f"{way(name, *given):.1f}")
+                    taken = way(name, *given)
+                    seconds.setdefault((number, name), []).append(f"{taken:.1f}")
     heading("Command", *(f"{size:,}: {way}" for size in SIZES for way in ("command", "call")))
     for (_, name), cells in seconds.items():
         row(name, *cells)
@@ -79,13 +83,15 @@ def cached(folder, *flags):
     heading("Until the run is announced, s", "Until round 0 is measured")
     for _ in range(3):
         with TemporaryDirectory() as out:
-            started, times = time.perf_counter(), []
+            started = time.perf_counter()
+            times = []
             arguments = sys.executable, "-m", "osal", "run", "--data", folder, *flags, "--rounds", "1", "--out", out
             with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
                 for line in process.stdout:
-                    times += [f"{time.perf_counter() - started:.1f}"] * line.startswith(("Run ", "Round "))
+                    if line.startswith(("Run ", "Round ")):
+                        times.append(f"{time.perf_counter() - started:.1f}")
         row(*times)
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+    {"each": each, "cached": cached}[sys.argv[1]](*sys.argv[2:])

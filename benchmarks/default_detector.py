@@ -21,7 +21,7 @@ for source in sys.argv[1:]:
         for seed in range(100, 102):
             with TemporaryDirectory() as folder:
                 options = {"data": source, "initial": labels, "pool_size": 10_000, "seed": seed, "benchmark": "none"}
-                osal.train(out=folder, eval="validation", **options)
+                osal.train(out=folder, learner="plain", eval="validation", **options)
                 for each in osal.evaluate(folder, detectors=DETECTORS).metrics:
                     aurocs[each["detector"]][f"{source}, {labels} a class"].append(each["auroc"])
 

@@ -37,7 +37,8 @@ def trained(learner):
     name, _, neck = learner.partition("+")
     data = LISTS / f"train_{LISTS.name.removeprefix('benchmark_')}.txt"
     options = {"learner": name, "neck": 256 if neck else None, "encoder": ENCODER}
-    options |= {"learner.warm_iterations": 0} if name.startswith("udg") else {}
+    if name.startswith("udg"):
+        options["learner"] += ":warm_iterations=0"
     return osal.train(data=data, unlabeled=LISTS / "train_tin.txt", out=folder, **options)
 
 
@@ -47,14 +48,14 @@ def scores(run, detectors, sample=None):
     for each in osal.evaluate(run.folder, LISTS, detectors, sample=sample).metrics:
         if each["protocol"] == "sc" and each["dataset"] != "mean":
             cells.setdefault(each["detector"], []).append(percent(each["fpr95"], each["auroc"]))
-    return cells.items()
+    return cells
 
 
 def table(detectors_of=DETECTORS, sample=None):
     heading("Learner", "Accuracy", "Detector", "Other CIFAR", "Tiny-ImageNet")
     for learner, detectors in detectors_of.items():
         run = trained(learner)
-        for detector, cells in scores(run, detectors, sample):
+        for detector, cells in scores(run, detectors, sample).items():
             row(learner, percent(run.rounds[0]["accuracy"]), detector, *cells)
 
 
@@ -71,10 +72,13 @@ def ablation():
     heading("Learner", "Admitted", "Right", "Accuracy", "Other CIFAR", "Tiny-ImageNet")
     for learner in ABLATION:
         run = trained(learner)
-        (last,), ((_, cells),) = run.rounds, scores(run, "msp")
+        last = run.rounds[-1]
+        cells = scores(run, "msp")["msp"]
         row(learner, last["admitted"], last["admitted_right"] or 0, percent(last["accuracy"]), *cells)
 
 
 if __name__ == "__main__":
-    LISTS, ENCODER, OUT = Path(sys.argv[2]), sys.argv[3], Path(sys.argv[4])
+    LISTS = Path(sys.argv[2])
+    ENCODER = sys.argv[3]
+    OUT = Path(sys.argv[4])
     {"table": table, "gradients": gradients, "sweep": sweep, "ablation": ablation}[sys.argv[1]]()

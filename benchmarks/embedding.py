@@ -24,7 +24,9 @@ from osal.data.images import open_image
 from osal.models.embedder import BATCH
 from osal.models.encoder import find_encoder
 
-PHOTOS, THUMBNAILS, TESTED = 96, 1000, 1500
+PHOTOS = 96
+THUMBNAILS = 1000
+TESTED = 1500
 
 
 def warm(size, source_size=0):
@@ -40,7 +42,8 @@ def bare(embedder, count):
 
 def photos(source, folder):
     (folder / "photos/all").mkdir(parents=True)
-    grain, items = np.random.default_rng(0).integers(-8, 9, (3000, 4000, 1), np.int16), readers.read_all(source).items
+    grain = np.random.default_rng(0).integers(-8, 9, (3000, 4000, 1), np.int16)
+    items = readers.read_all(source).items
     for number, item in enumerate(items[:: len(items) // PHOTOS][:PHOTOS]):
         pixels = (np.asarray(open_image(item).resize((4000, 3000))) + grain).clip(0, 255).astype(np.uint8)
         Image.fromarray(pixels).save(folder / f"photos/all/{number:03}.jpg", quality=90)
@@ -58,19 +61,19 @@ def photos(source, folder):
 
     for workers in (0, 2):
         seconds, theirs = timed(through_loader, workers)
-        row(
-            f"DataLoader, {workers} workers",
-            f"{PHOTOS / seconds:.1f}",
-            f"{torch.cosine_similarity(ours, theirs).min():.4f}",
-        )
+        least = torch.cosine_similarity(ours, theirs).min()
+        row(f"DataLoader, {workers} workers", f"{PHOTOS / seconds:.1f}", f"{least:.4f}")
     row("the bare model", f"{PHOTOS / bare(embedder, PHOTOS):.1f}", "")
 
 
 def small(source, folder):
-    samples, embedder = readers.read(source).test, warm(112, 32)
-    before, (seconds, _) = bare(embedder, THUMBNAILS), timed(embedder.inputs, samples[:: len(samples) // THUMBNAILS])
+    samples = readers.read(source).test
+    embedder = warm(112, 32)
+    before = bare(embedder, THUMBNAILS)
+    seconds, _ = timed(embedder.inputs, samples[:: len(samples) // THUMBNAILS])
+    after = bare(embedder, THUMBNAILS)
     heading("osal, images a second", "The bare model, before", "and after")
-    row(*(f"{THUMBNAILS / each:.1f}" for each in (seconds, before, bare(embedder, THUMBNAILS))))
+    row(*(f"{THUMBNAILS / each:.1f}" for each in (seconds, before, after)))
 
 
 def runtimes(source, folder):
@@ -79,7 +82,8 @@ def runtimes(source, folder):
     import openvino
     from onnxruntime.quantization import quantize_dynamic
 
-    samples, embedder = readers.read(source).test, warm(112, 32)
+    samples = readers.read(source).test
+    embedder = warm(112, 32)
     samples = samples[np.random.default_rng(0).permutation(len(samples))[:TESTED]]
     batches = ((embedder.pixels(samples) / 255 - embedder.mean) / embedder.std).contiguous().split(30)
     export = timed(torch.onnx.export, embedder.network, (batches[0],), folder / "full.onnx", verbose=False)[0]
@@ -111,4 +115,4 @@ def runtimes(source, folder):
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch, torch.no_grad():
         os.environ["OSAL_CACHE"] = scratch
-        globals()[sys.argv[1]](sys.argv[2], Path(scratch))
+        {"photos": photos, "small": small, "runtimes": runtimes}[sys.argv[1]](sys.argv[2], Path(scratch))

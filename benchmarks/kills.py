@@ -7,6 +7,7 @@ import csv
 import multiprocessing
 import os
 import random
+import re
 import shutil
 import signal
 import sys
@@ -21,6 +22,7 @@ import httpx
 from tables import heading, row
 from timing import timed
 
+import osal
 from osal import cli
 from osal.data import readers
 from osal.project.folder import ProjectFolder
@@ -36,7 +38,8 @@ def in_child(folder, arguments):
     os.setsid()
     os.chdir(folder)
     os.environ["OSAL_CACHE"] = str(folder / "cache")
-    sys.argv, sys.stdout = ["osal", *map(str, arguments)], Path("output").open("w")  # noqa: SIM115
+    sys.argv = ["osal", *map(str, arguments)]
+    sys.stdout = Path("output").open("w")  # noqa: SIM115
     cli.main()
 
 
@@ -55,7 +58,8 @@ def was_killed(folder, arguments, after=None):
 
 
 def answers(folder):
-    return {each.id: each.answer for each in ProjectFolder(folder / "out").log().latest.values()}
+    table = osal.Project(folder / "out").answers
+    return dict(zip(table["id"], table["label"], strict=True))
 
 
 def measured(folder):
@@ -63,13 +67,23 @@ def measured(folder):
         return [each | {"seconds": None} for each in csv.DictReader(file)]
 
 
+def printed_address(folder, is_over):
+    """The address that `osal label` prints, or None if it is killed first."""
+    while not is_over.wait(0.01):
+        found = re.search(r"(http://127\.0\.0\.1:\S+)\s", (folder / "output").read_text())
+        if found:
+            return found[1]
+    return None
+
+
 class Run:
     """What the other commands share with it: how to begin, what to call, what must hold after a kill, and the end."""
 
     def __init__(self, data):
-        self.data, self.classes = Path(data).absolute(), readers.read(data).classes[:3]
-        self.truth = {name: name.split("/")[-2] for name in readers.read_all(data).ids}
-        self.truth = {name: each if each in self.classes else "unknown" for name, each in self.truth.items()}
+        self.data = Path(data).absolute()
+        self.classes = readers.read(data).classes[:3]
+        folders = {name: name.split("/")[-2] for name in readers.read_all(data).ids}
+        self.truth = {name: each if each in self.classes else "unknown" for name, each in folders.items()}
 
     def begin(self, folder):
         lines = (f"{name},{answer}\n" for name, answer in self.truth.items())
@@ -125,7 +139,8 @@ class Label(Import):
     """A client answers image by image until the server dies. Each answer that was confirmed must be there."""
 
     def attempt(self, folder, after=None):
-        confirmed, is_over = answers(folder), threading.Event()
+        confirmed = answers(folder)
+        is_over = threading.Event()
         (folder / "output").write_text("")
         with ThreadPoolExecutor() as threads:
             client = threads.submit(self.answer, folder, confirmed, is_over)
@@ -138,11 +153,13 @@ class Label(Import):
         return bool(after)
 
     def answer(self, folder, confirmed, is_over):
-        while not (words := (folder / "output").read_text().split()) and not is_over.wait(0.01):
-            pass
-        with suppress(httpx.TransportError, IndexError), httpx.Client(base_url=words[2], trust_env=False) as server:
+        address = printed_address(folder, is_over)
+        if not address:
+            return
+        with suppress(httpx.TransportError), httpx.Client(base_url=address, trust_env=False) as server:
             while not is_over.is_set():
-                for item in server.post("api/batch", json={}).raise_for_status().json()["items"] or ():
+                batch = server.post("api/batch", json={}).raise_for_status().json()
+                for item in batch["items"] or ():
                     given = {"key": item["key"], "answer": self.truth[item["id"]], "was": item["answer"]}
                     server.post("api/answer", json={"answers": [given]}).raise_for_status()
                     confirmed[item["id"]] = given["answer"]
@@ -153,15 +170,22 @@ class Label(Import):
         print(len(answers(folder)), "answers came through the page", file=sys.stderr)
 
 
+COMMANDS = {"run": Run, "compare": Compare, "init": Init, "import": Import, "label": Label}
+
+
 def torment(command, kills, scratch):
     def fresh(number):
-        (folder := scratch / f"{type(command).__name__} {number}").mkdir()
+        folder = scratch / f"{type(command).__name__} {number}"
+        folder.mkdir()
         command.begin(folder)
         return folder
 
     command.attempt(fresh("warm"))
-    seconds, _ = timed(command.attempt, unbroken := fresh("unbroken"))
-    expected, ends, left = command.end(unbroken), 0, kills
+    unbroken = fresh("unbroken")
+    seconds, _ = timed(command.attempt, unbroken)
+    expected = command.end(unbroken)
+    ends = 0
+    left = kills
     while left:
         folder = fresh(ends)
         while command.attempt(folder, random.uniform(0, seconds) if left else None):
@@ -176,7 +200,7 @@ def main(data, kills=40, names="run,compare,init,import,label"):
     heading("Command", "Kills", "Seconds, unbroken", "Ends, all as unbroken")
     with TemporaryDirectory() as scratch:
         for name in names.split(","):
-            torment(globals()[name.title()](data), int(kills), Path(scratch))
+            torment(COMMANDS[name](data), int(kills), Path(scratch))
 
 
 if __name__ == "__main__":

@@ -27,14 +27,17 @@ from osal.models.encoder import find_encoder
 from osal.strategies import View
 from osal.utils.neighbors import nearest
 
-LABELLED, BUDGET = 1000, 500
-PATIENCE, MEMORY = 100, 18 * 10**9  # seconds and bytes, for a peer
+LABELLED = 1000
+BUDGET = 500
+PATIENCE = 100  # seconds, for a peer
+MEMORY = 18 * 10**9  # bytes, for a peer
 PEERS = "Badge", "CoreSet", "TypiClust", "MaxHerding", "DropQuery"
 
 
 def theirs(name, features, labels):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-    labels, extra = np.where(labels >= 0, labels, np.nan), {}
+    labels = np.where(labels >= 0, labels, np.nan)
+    extra = {}
     if name in ("Badge", "DropQuery"):
         classifier = SklearnClassifier(LogisticRegression(C=3), classes=np.unique(labels[~np.isnan(labels)]))
         extra = {"clf": classifier.fit(features, labels), "fit_clf": False}
@@ -43,12 +46,13 @@ def theirs(name, features, labels):
 
 def contest(data, known):
     split = make_split(layered({"data": data, "known": known, "unknown_share": 0, "initial": 0, "seed": 7}))
-    inputs, test = (torch.tensor(each.items).float() for each in (split.pool, split.test))
-    truth, is_tested = split.pool.labels, split.test.labels >= 0
+    inputs = torch.tensor(split.pool.items).float()
+    test = torch.tensor(split.test.items).float()
+    truth = split.pool.labels
+    is_tested = split.test.labels >= 0
     labels = np.where(np.arange(len(truth)) < LABELLED, truth, UNLABELLED)
-    task = Task(
-        inputs, labels, known, Blueprint(find_encoder("embeddings"), inputs.shape[1], 0), Training(), generator(0)
-    )
+    blueprint = Blueprint(find_encoder("embeddings"), inputs.shape[1], 0)
+    task = Task(inputs, labels, known, blueprint, Training(), generator(0))
     model = Plain().fit(task)
     features = model.features(inputs).numpy()
 
@@ -56,8 +60,10 @@ def contest(data, known):
         """The accuracy with the picks labelled, and the mean squared distance to the nearest label."""
         after = labels.copy()
         after[picks] = truth[picks]
-        right = Plain().fit(replace(task, labels=after))(test).argmax(1).numpy() == split.test.labels
-        return f"{percent(right[is_tested].mean())}, {nearest(features, features[after >= 0])[0].mean():.3f}"
+        retrained = Plain().fit(replace(task, labels=after))
+        right = retrained(test).argmax(1).numpy() == split.test.labels
+        distances = nearest(features, features[after >= 0])[0]
+        return f"{percent(right[is_tested].mean())}, {distances.mean():.3f}"
 
     for name in ("Random", *PEERS):
         view = View(task, model, task.unlabelled, BUDGET, 1, {})

@@ -30,8 +30,9 @@ def strategies(data, names=None):
 def approximation(data):
     """A cell searches 4,000 points: 8% of 50,000, and 0.4% of a million, which 200 of 50,000 is too."""
     heading("Points that a cell searches", "Mean accuracy of scout, rounds 1 to 5, by seed", "Mean")
+    protocol = {"known": 20, "initial": 2, "budget": 100, "rounds": 5}
     for points in (50_000, 4000, 200):
-        neighbors.EXACT_POINTS, protocol = points, {"known": 20, "initial": 2, "budget": 100, "rounds": 5}
+        neighbors.EXACT_POINTS = points
         runs = [rounds_of(data=data, seed=seed, **protocol)[1:] for seed in range(20, 25)]
         means = [np.mean([each["accuracy"] for each in rows]) for rows in runs]
         row(points, percent(*means), f"{100 * np.mean(means):.2f}")
@@ -62,4 +63,5 @@ def growth(folder):
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+    tables = {"strategies": strategies, "approximation": approximation, "million": million, "growth": growth}
+    tables[sys.argv[1]](*sys.argv[2:])

@@ -38,10 +38,12 @@ def made_up_pool(folder, images, classes=100, width=384):
     """Overlapping classes of five clusters each. Made once, and kept in `folder`."""
     path = Path(folder, f"made-up-{images}-{classes}.npz")
     if not path.exists():
-        rng, arrays = np.random.default_rng(0), {}
+        rng = np.random.default_rng(0)
+        arrays = {}
         centres = (0.3 * rng.normal(size=(classes, 1, width)) + 0.3 * rng.normal(size=(classes, 5, width))).astype("f4")
         for split, count in (("train", images), ("test", min(images // 5, 10_000))):
-            labels, points = rng.integers(classes, size=count), rng.standard_normal((count, width), "f4")
+            labels = rng.integers(classes, size=count)
+            points = rng.standard_normal((count, width), "f4")
             points += centres[labels, rng.integers(5, size=count)]
             arrays |= {f"{split}_embeddings": points, f"{split}_labels": labels}
         path.parent.mkdir(parents=True, exist_ok=True)
