@@ -50,6 +50,21 @@ def test_runs_and_comparisons_are_reported():
     assert osal.report("comparison", out="second").rankings[0].ranked
 
 
+def test_a_comparison_of_0_2_0_is_reported_whole_and_takes_another_strategy(tmp_path, monkeypatch):
+    shutil.unpack_archive(ROOT / "tests/data/comparison-0.2.0.zip", tmp_path / "0.2.0")
+    monkeypatch.chdir(tmp_path / "0.2.0")
+    then = read_csv(Path("comparison/rounds.csv"))
+    now = osal.report("comparison", out="report").rounds
+    assert sorted(row["auroc"] for row in now) == pytest.approx(sorted(float(row["auroc"]) for row in then), abs=1e-3)
+
+    settings = {"data": "blobs.npz", "known": 3, "initial": 3, "budget": 10, "rounds": 2, "threads": 1}
+    report = osal.compare(
+        strategies="margin", learner="plain", seeds=2, limits=False, jobs=1, out="comparison", **settings
+    )
+    assert not report.left_out
+    assert {row["strategy"] for row in report.rounds} == {"margin", *(row["strategy"] for row in then)}
+
+
 def test_a_project_keeps_its_answers_and_its_open_batch_and_goes_on(tmp_path):
     status = osal.status("project")
     assert (status.answers, status.out) == ({"ant": 7, "bee": 13, "kitten": 5, "unknown": 15, "skip": 0}, 20)
