@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from conftest import blobs
 from helpers import problem, reveal
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
@@ -85,3 +86,12 @@ def test_labels_are_held_out_only_where_they_are_plenty_and_free():
         for size, querying in ((4000, False), (4000, True), (2000, False))
     ]
     assert counts == [400, 0, 0]
+
+
+def test_answers_that_favour_knowns_do_not_make_them_seem_common():
+    inputs, clusters = blobs(500, 1, 1.5)
+    truth = np.where(clusters < 3, clusters, -1)
+    labels = reveal(truth, known=40, unknown=30)
+    fit = fit_on(inputs, labels, threshold="accept")
+    known = 1 - fit.predictor.probabilities(*fit.pool_outputs)[:, -1]
+    assert known.mean() == pytest.approx((truth >= 0).mean(), abs=0.08)

@@ -1,11 +1,11 @@
 """From scores and logits to probabilities, and the two rules that set a threshold."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 from scipy.special import expit
 from torch import Tensor
 
@@ -84,6 +84,18 @@ class Calibration:
         spread = float((prior.scores if prior else scores).std()) + 1e-9
         slope, intercept = fit_logistic(scores / spread, targets, weights)
         return cls(known_scores, temperature, slope / spread, intercept)
+
+    def matching(self, prior: Prior) -> "Calibration":
+        """With the intercept at which as many of the prior's images are known as the prior says.
+
+        A strategy seeks out knowns, so the answers alone make them seem more common than they are.
+        """
+        if self.slope is None:
+            return self
+        log_odds = self.slope * prior.scores
+        reach = np.abs(log_odds).max() + 20  # at either end, every image is certain
+        intercept = brentq(lambda value: expit(log_odds + value).mean() - prior.known.mean(), -reach, reach)
+        return replace(self, intercept=float(intercept))
 
     def probabilities(self, scores: Tensor, logits: Tensor, threshold: float = -math.inf) -> Tensor:
         """Of each class, and last of "unknown". Without a slope, an image is known if it reaches the threshold."""

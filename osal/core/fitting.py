@@ -92,6 +92,8 @@ class Fit:
     def predictor(self) -> Predictor:
         """The network and its detector, with a calibration and a threshold."""
         calibration = Calibration.fit(self.held_out, self._prior())
+        if self.querying and not self._is_balancing and calibration.slope is not None and self.pool.geometry:
+            calibration = calibration.matching(self._quick_prior())
         return self.uncalibrated.calibrated(calibration, self._threshold(calibration))
 
     @cached_property
@@ -153,8 +155,23 @@ class Fit:
     def _prior(self) -> Prior | None:
         if not self._is_balancing or self.memberships is None:
             return None
-        some = sample(np.arange(len(self.pool)), PRIOR_IMAGES, generator(self.recipe.seed, "prior"))
-        return Prior(self.pool_outputs[0][some], self.memberships[some].sum(1).clip(1e-3, 1 - 1e-3))
+        return self._prior_at(self._prior_positions, self.pool_outputs[0][self._prior_positions])
+
+    def _quick_prior(self) -> Prior:
+        """From a model of the answers and a sample alone, since nothing else may need one of the whole pool."""
+        some = self._prior_positions
+        rows = np.union1d(some, self.task().answered)
+        part = replace(self, pool=Pool(self.pool.inputs[rows], self.pool.seed), labels=self.labels[rows])
+        scores, _ = self.uncalibrated.outputs(self._activations(self.trained.network, some))
+        return part._prior_at(np.searchsorted(rows, some), scores)
+
+    @cached_property
+    def _prior_positions(self) -> Array:
+        return sample(np.arange(len(self.pool)), PRIOR_IMAGES, generator(self.recipe.seed, "prior"))
+
+    def _prior_at(self, positions: Array, scores: Array) -> Prior:
+        assert self.memberships is not None
+        return Prior(scores, self.memberships[positions].sum(1).clip(1e-3, 1 - 1e-3))
 
     def _threshold(self, calibration: Calibration) -> Threshold:
         rule = self.recipe.rule
