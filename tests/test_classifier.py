@@ -89,6 +89,13 @@ def test_it_works_in_a_pipeline_and_a_search():
     assert search.fit(pd.DataFrame(X), Y).best_score_ > -0.6
 
 
+def test_a_tuple_of_numbers_is_one_embedding():
+    rows = list(pd.DataFrame(X).itertuples(index=False))
+    expected = OpenSetClassifier().fit(X, Y).score_samples(X)
+    assert np.array_equal(OpenSetClassifier().fit(rows, Y).score_samples(rows), expected)
+    assert np.array_equal(*(osal.ActiveLearner(pool, ["ant"]).query(9) for pool in (rows, X)))
+
+
 def test_every_form_of_the_same_images_gives_the_same_model(tmp_path):
     paths = [tmp_path / "photos" / name / f"{row:03}.png" for row, name in enumerate(Y[::5])]
     for path, pixels in zip(paths, PIXELS, strict=True):
@@ -183,6 +190,7 @@ def test_a_timm_model_is_fine_tuned_in_a_run_and_serves_later_commands(photos, t
         (lambda: OpenSetClassifier(finetune=True).fit(X, Y), "finetune needs a timm model"),
         (lambda: OpenSetClassifier().fit(X, Y).predict(X[:, :3]), "3 features, but .* 16"),
         (lambda: OpenSetClassifier().fit(X, Y).predict(PIXELS), "takes embeddings"),
+        (lambda: OpenSetClassifier().fit(X, Y).predict(PIXELS[0]), r"shape \(16, 16, 3\) of one image"),
         (lambda: OpenSetClassifier().fit(X[:300:100], Y[:300:100]).predict(X), "has no threshold"),
     ],
 )

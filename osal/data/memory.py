@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,9 @@ def is_table_of_numbers(images: Any) -> bool:
     rows = images if isinstance(images, list | tuple) else np.atleast_1d(np.asarray(images))
     if not len(rows):
         return True
-    return not isinstance(rows[0], str | os.PathLike | Image.Image | tuple | Mapping) and np.ndim(rows[0]) < 2
+    if isinstance(rows[0], Mapping) or _has_parts(rows[0]):
+        return False
+    return not isinstance(rows[0], str | os.PathLike | Image.Image) and np.ndim(rows[0]) < 2
 
 
 def pairs(dataset: Any) -> Iterable[tuple[Any, Any]]:
@@ -118,6 +121,8 @@ def _items(images: Any) -> Array:
         images = [images]
     if isinstance(images, torch.Tensor) or hasattr(images, "__array__"):
         images = to_numpy(images)
+        if _is_one_image(images):  # each of its rows would pass for an image
+            raise OsalError(f"X has the shape {images.shape} of one image; give a list of images, as in [X]")
         if images.dtype.kind in "biuf" and images.size:
             return items_in(images, "X")
     if isinstance(images, Mapping | bytes | set) or not (_is_indexed(images) or isinstance(images, Iterable)):
@@ -135,8 +140,18 @@ def _items(images: Any) -> Array:
     return np.fromiter((_Row(entries, row) for row in range(len(entries))), object)
 
 
+def _is_one_image(array: Array) -> bool:
+    """Whether this is H x W x channels. No grey image that is worth a label is only 4 pixels wide."""
+    return array.ndim == 3 and array.shape[2] <= 4 < array.shape[1]
+
+
 def _is_indexed(dataset: Any) -> bool:
     return hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__") and not isinstance(dataset, IterableDataset)
+
+
+def _has_parts(entry: Any) -> bool:
+    """Whether this is a tuple of an image and what goes with it. A tuple of numbers is one embedding."""
+    return isinstance(entry, tuple) and bool(entry) and not isinstance(entry[0], Number)
 
 
 def _pair(entry: Any) -> tuple[Any, Any]:
@@ -144,6 +159,6 @@ def _pair(entry: Any) -> tuple[Any, Any]:
         others = (entry[key] for key in entry if key != "label")
         return entry.get("image", next(others, None)), entry.get("label")
     is_listed_pair = isinstance(entry, list) and len(entry) == 2 and np.ndim(entry[0])
-    if isinstance(entry, tuple) or is_listed_pair:
+    if _has_parts(entry) or is_listed_pair:
         return entry[0], entry[1] if len(entry) > 1 else None
     return entry, None
