@@ -75,6 +75,10 @@ def test_numbers_stay_numbers_and_missing_labels_are_unlabelled():
     assert all(np.array_equal(first.predict_proba(NEW), other.predict_proba(NEW)) for other in others)
 
 
+def test_a_skip_does_not_turn_numbers_into_text():
+    assert OpenSetClassifier().fit(X, ["skip", *CLUSTERS[1:]]).classes_.tolist() == [-1, 0, 1, 2, 3, 4, 5]
+
+
 def test_without_an_unknown_label_it_keeps_a_share_of_the_knowns():
     model = OpenSetClassifier(accept=0.8).fit(X[CLUSTERS < 3], Y[CLUSTERS < 3])
     is_unknown = model.predict(NEW) == "unknown"
@@ -180,6 +184,10 @@ def test_a_timm_model_is_fine_tuned_in_a_run_and_serves_later_commands(photos, t
         (lambda: OpenSetClassifier().predict(X), "not fitted"),
         (lambda: OpenSetClassifier().fit(X, Y[1:]), "600 images, and y has 599"),
         (lambda: OpenSetClassifier().fit(X, [None] * 600), "names no class"),
+        (lambda: OpenSetClassifier().fit(X, ["Ant", *Y[1:]]), "'Ant' and 'ant' differ only"),
+        (lambda: OpenSetClassifier().fit(X, ["unknown ", *Y[1:]]), "'unknown' and 'unknown ' differ only"),
+        (lambda: OpenSetClassifier().fit(X, np.array([np.nan, *Y[1:]])), "the text 'nan'"),
+        (lambda: osal.ActiveLearner(X, ["ant", "ant "]), "differ only"),
         (lambda: OpenSetClassifier().fit(X, "ant"), "expected a list or an array"),
         (lambda: OpenSetClassifier().fit(X, X[:, 0]), "neither a name nor a whole number"),
         (lambda: OpenSetClassifier().fit({"a": 1}, Y), "expected an array"),

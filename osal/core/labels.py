@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from osal.conventions import RESERVED_ANSWERS, UNKNOWN, UNLABELLED, Array, label_numbers
+from osal.data.readers.named import class_key
 from osal.errors import InvalidData, brief, not_among
 
 Label = str | int | None
@@ -27,13 +28,16 @@ def plain_labels(labels: Any, what: str = "labels") -> list[Label]:
 
 
 def are_numbers(labels: Iterable[Label]) -> bool:
-    """Whether no label is given as text."""
-    return not any(isinstance(label, str) for label in labels)
+    """Whether no label is given as text, but for "skip", which has no number."""
+    return not any(isinstance(label, str) and _name(label) != "skip" for label in labels)
 
 
 def classes_among(labels: list[Label]) -> list[str]:
     """The names of the classes that these labels mention, in order."""
     names = {_name(label) for label in set(labels) if label is not None} - RESERVED_ANSWERS.keys()
+    if "nan" in names:
+        raise InvalidData("a label is the text 'nan', which NumPy makes of a missing value; give None in its place")
+    _require_distinct(names)
     return sorted(names, key=int if are_numbers(labels) else str)
 
 
@@ -47,6 +51,7 @@ def class_names(classes: list[Label]) -> list[str]:
         raise InvalidData(f"{min(reserved)!r} is an answer, and cannot be a class name")
     if len(set(names)) < len(names):
         raise InvalidData(f"classes = {brief(classes)}: it holds a name twice")
+    _require_distinct(names)
     return names
 
 
@@ -66,6 +71,15 @@ def label_values(classes: list[str], *, numeric: bool) -> Array:
     if numeric:
         return np.array([*map(int, classes), UNKNOWN])
     return np.array([*classes, "unknown"])
+
+
+def _require_distinct(names: Iterable[str]) -> None:
+    """Two spellings of one name could be a slip or two classes."""
+    spellings = {answer: answer for answer in RESERVED_ANSWERS}
+    for name in sorted(names):
+        other = spellings.setdefault(class_key(name), name)
+        if other != name:
+            raise InvalidData(f"{other!a} and {name!a} differ only in case, spaces or encoding; spell them alike")
 
 
 def _plain(label: Any) -> Label:
