@@ -87,6 +87,17 @@ def test_without_an_unknown_label_it_keeps_a_share_of_the_knowns():
     assert np.array_equal(model.predict_proba(NEW)[:, -1], is_unknown)
 
 
+def test_one_class_is_told_from_the_unknowns():
+    wanted = np.where(NAMES == "ant", "ant", "unknown")
+    assert OpenSetClassifier().fit(X, wanted[CLUSTERS]).score(NEW, wanted[NEW_CLUSTERS]) > 0.95
+    with pytest.raises(OsalError, match="with one class, its detector scores all images alike"):
+        OpenSetClassifier(learner="plain").fit(X, wanted[CLUSTERS])
+    learner = osal.ActiveLearner(X, ["ant"], learner="plain")
+    learner.teach(range(0, 600, 10), wanted[CLUSTERS[::10]])
+    with pytest.raises(OsalError, match="scores all images alike"):
+        learner.model.predict(NEW)
+
+
 def test_it_works_in_a_pipeline_and_a_search():
     pipeline = make_pipeline(StandardScaler(), OpenSetClassifier())
     search = GridSearchCV(pipeline, {"opensetclassifier__detector": ["msp", "energy"]}, cv=2, scoring="neg_log_loss")

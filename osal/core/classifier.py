@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import validate_data
 
 from osal.config import ModelSettings
-from osal.conventions import Array
+from osal.conventions import UNKNOWN, Array
 from osal.core import saving
 from osal.core.fitting import Fit
 from osal.core.labels import are_numbers, classes_among, label_codes, label_values, plain_labels
@@ -32,7 +32,8 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Gives each image a known class, or "unknown". It learns from unlabelled images too, if its learner can.
 
     Args:
-        learner: What trains the classifier: a name, `file.py:Class`, a class or an instance.
+        learner: What trains the classifier: a name, `file.py:Class`, a class or an instance. "auto" is `selftrain` on
+            frozen features if some label in y says "unknown", and `plain` otherwise.
         detector: What scores an image, given in the same ways. "auto" is the learner's own.
         encoder: What turns images into features: a name, a timm model, a folder or an `nn.Module`. By default it is
             DINOv2, or `convnet` for small grey images. Embeddings need none.
@@ -65,7 +66,7 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        learner: LearnerLike = "plain",
+        learner: LearnerLike = "auto",
         detector: DetectorLike = "auto",
         encoder: EncoderLike | None = None,
         finetune: bool = False,
@@ -127,8 +128,15 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes = classes_among(labels)
         if not classes:
             raise InvalidData("y names no class: each label is unknown or missing")
-        _, recipe = recipe_for(samples, ModelSettings, self.get_params(deep=False))
-        fit = Fit(recipe, Pool.of(samples, recipe), classes, label_codes(labels, classes), querying=False)
+        codes = label_codes(labels, classes)
+        keywords = self.get_params(deep=False)
+        if self.learner == "auto" and UNKNOWN not in codes:  # there, selftrain keeps fewer knowns than `accept` says
+            keywords["learner"] = "plain"
+        _, recipe = recipe_for(samples, ModelSettings, keywords)
+        fit = Fit(recipe, Pool.of(samples, recipe), classes, codes, querying=False)
+        threshold = fit.predictor.threshold
+        if len(classes) == 1 and threshold.value is None:
+            raise InvalidData(f"the model would have no threshold: {threshold.aim}")
         return self._fitted(fit.predictor, are_numbers(labels))
 
     def predict(self, X: Images) -> Array:

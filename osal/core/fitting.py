@@ -175,6 +175,9 @@ class Fit:
 
     def _threshold(self, calibration: Calibration) -> Threshold:
         rule = self.recipe.rule
+        if len(self.classes) == 1 and len(calibration.scores) > 1 and np.ptp(self.held_out.scores) == 0:
+            remedy = 'use the learner selftrain with labels that say "unknown", or the detector knn'
+            return Threshold(None, 0, f"with one class, its detector scores all images alike; {remedy}")
         if not self._is_balancing:
             return calibration.threshold_keeping(rule.accept)
         if calibration.slope is None:
