@@ -75,6 +75,14 @@ def test_numbers_stay_numbers_and_missing_labels_are_unlabelled():
     assert all(np.array_equal(first.predict_proba(NEW), other.predict_proba(NEW)) for other in others)
 
 
+def test_a_score_leaves_unlabelled_images_out():
+    model = OpenSetClassifier().fit(X, Y)
+    some = np.where(np.arange(len(X)) % 4 == 0, Y, None)
+    some[1] = "skip"
+    assert model.score(X, some) == (model.predict(X[::4]) == Y[::4]).mean()
+    assert model.score(X, ["wasp"] * len(X)) == 0
+
+
 def test_a_skip_does_not_turn_numbers_into_text():
     assert OpenSetClassifier().fit(X, ["skip", *CLUSTERS[1:]]).classes_.tolist() == [-1, 0, 1, 2, 3, 4, 5]
 

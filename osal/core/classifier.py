@@ -190,6 +190,36 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         return self._outputs(X)[0]
 
+    def score(
+        self, X: Images, y: ArrayLike | Sequence[str | int | None], sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Measure the share of the labelled images that `predict` gets right, with "unknown" as a class.
+
+        Args:
+            X: n images, in any form that `fit` takes.
+            y: Their labels, as `fit` takes them, of shape (n,). Unlabelled and skipped images are left out. An image
+                of a class that the model lacks counts as wrong, so label it "unknown".
+            sample_weight: A weight for each image, of shape (n,).
+
+        Returns:
+            The accuracy, from 0 to 1.
+
+        Example:
+            >>> model.score(X, y) > 0.9
+            True
+        """
+        predicted = self.predictor.decide(*self._outputs(X)).labels
+        labels = plain_labels(y, "y")
+        classes = dict.fromkeys([*self.predictor.classes, *classes_among(labels)])
+        truth = label_codes(labels, list(classes))
+        if len(truth) != len(predicted):
+            raise InvalidData(f"X has {len(predicted):,} images, and y has {len(truth):,} labels")
+        is_labelled = truth >= UNKNOWN
+        if not is_labelled.any():
+            raise InvalidData("y holds no label")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[is_labelled]
+        return float(np.average((predicted == truth)[is_labelled], weights=weights))
+
     def save(self, path: str | Path) -> None:
         """Write the fitted classifier to one safetensors file, which `osal.load` opens.
 
