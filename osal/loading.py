@@ -47,8 +47,8 @@ def load(
     if not path.exists():
         raise OsalError(f"there is no model, run or project at {path}")
     if path.is_file():
-        predictor, numeric = saving.load(path, overrides)
-        return OpenSetClassifier.around(predictor, numeric=numeric)
+        predictor, keywords = saving.load(path, overrides)
+        return OpenSetClassifier.around(predictor, **keywords)
     with Store.read(path) as store:
         is_run = store.facts()["kind"] == "run"
     if is_run:

@@ -164,6 +164,17 @@ def test_a_saved_model_takes_its_module_again_where_the_cache_lacks_it(tmp_path,
         osal.load(tmp_path / "model", encoder=nn.Sequential(small_network(), nn.Tanh())).predict(PIXELS)
 
 
+def test_a_model_of_a_data_frame_refuses_its_columns_in_another_order(tmp_path):
+    frame = pd.DataFrame(X).add_prefix("feature")
+    learner = osal.ActiveLearner(frame, NAMES[:3])
+    learner.teach(range(0, 600, 10), Y[::10])
+    learner.model.save(tmp_path / "model")
+    for model in (learner.model, osal.load(tmp_path / "model")):
+        assert model.score(frame, Y) > 0.8
+        with pytest.raises(OsalError, match="feature names should match"):
+            model.predict(frame.iloc[:, ::-1])
+
+
 def test_saving_overwrites_only_a_model(tmp_path):
     model = OpenSetClassifier().fit(X, Y)
     (tmp_path / "notes.txt").write_text("mine")
@@ -207,6 +218,7 @@ def test_a_timm_model_is_fine_tuned_in_a_run_and_serves_later_commands(photos, t
         (lambda: OpenSetClassifier().fit(X, ["unknown ", *Y[1:]]), "'unknown' and 'unknown ' differ only"),
         (lambda: OpenSetClassifier().fit(X, np.array([np.nan, *Y[1:]])), "the text 'nan'"),
         (lambda: osal.ActiveLearner(X, ["ant", "ant "]), "differ only"),
+        (lambda: osal.ActiveLearner(pd.DataFrame({"path": ["a.jpg"]}), ["ant"]), "column 'path' of X holds no numbers"),
         (lambda: OpenSetClassifier().fit(X, "ant"), "expected a list or an array"),
         (lambda: OpenSetClassifier().fit(X, X[:, 0]), "neither a name nor a whole number"),
         (lambda: OpenSetClassifier().fit({"a": 1}, Y), "expected an array"),

@@ -93,12 +93,17 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.device = device
 
     @classmethod
-    def around(cls, predictor: Predictor, *, numeric: bool = False) -> Self:
-        """A classifier that was fitted elsewhere in osal. Its parameters are those that it was fitted with."""
+    def around(cls, predictor: Predictor, *, numeric: bool = False, columns: Sequence[str] = ()) -> Self:
+        """A classifier that was fitted elsewhere in osal. Its parameters are those that it was fitted with.
+
+        `numeric` says whether its classes are numbers, and `columns` are those of the DataFrame that it was fitted on.
+        """
         keywords = predictor.recipe.keywords()
         model = cls(**{name: keywords[name] for name in cls._get_param_names()})
         if predictor.recipe.takes_embeddings:
             model.n_features_in_ = predictor.input_width
+        if columns:
+            model.feature_names_in_ = np.array(columns, object)
         return model._fitted(predictor, numeric)
 
     def fit(self, X: Images, y: ArrayLike | Sequence[str | int | None] | None = None) -> Self:
@@ -233,7 +238,8 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         if not isinstance(path, str | os.PathLike):
             raise OsalError(f"path = {brief(path)}: expected a path")
-        saving.save(self.predictor, Path(path), numeric=self._values.dtype.kind == "i")
+        columns = list(getattr(self, "feature_names_in_", ()))
+        saving.save(self.predictor, Path(path), numeric=self._values.dtype.kind == "i", columns=columns)
 
     @property
     def predictor(self) -> Predictor:

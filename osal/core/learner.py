@@ -14,7 +14,7 @@ from osal.core.fitting import Fit
 from osal.core.labels import are_numbers, class_names, label_codes, label_values, plain_labels
 from osal.core.pool import Pool
 from osal.core.recipe import DetectorLike, EncoderLike, LearnerLike, recipe_for
-from osal.data.memory import Images, as_samples
+from osal.data.memory import Images, as_samples, column_names
 from osal.errors import OsalError, brief
 from osal.strategies import Strategy
 
@@ -107,6 +107,7 @@ class ActiveLearner:
         self._start(fit, selector, Selection(), rows)
         self.ids: Array = samples.ids
         self._is_numeric = are_numbers(given_classes)
+        self._columns = column_names(X)
 
     @classmethod
     def resumed(cls, fit: Fit, selector: Selector, last: Selection) -> Self:
@@ -125,6 +126,7 @@ class ActiveLearner:
         self._rows = rows
         self._positions = np.argsort(rows)
         self._is_numeric = False
+        self._columns = []
 
     def query(self, budget: int, *, pending: ArrayLike = (), exclude: ArrayLike = ()) -> Array:
         """Choose the next images to label. Until `teach` is called, the same call gives the same images.
@@ -218,7 +220,7 @@ class ActiveLearner:
 
         if not (self.fit.labels >= 0).any():
             raise OsalError("there is no model before some class has a label; `teach` gives one")
-        return OpenSetClassifier.around(self.fit.predictor, numeric=self._is_numeric)
+        return OpenSetClassifier.around(self.fit.predictor, numeric=self._is_numeric, columns=self._columns)
 
     def __repr__(self) -> str:
         answered = (self.fit.labels != UNLABELLED).sum()

@@ -23,8 +23,8 @@ HEADER = "osal"
 NETWORK = "network."
 
 
-def save(predictor: Predictor, path: Path, *, numeric: bool) -> None:
-    """Write the model, over an earlier model only. `numeric` says whether its classes are numbers."""
+def save(predictor: Predictor, path: Path, *, numeric: bool, columns: list[str]) -> None:
+    """Write the model, over an earlier model only. The keywords are those of `OpenSetClassifier.around`."""
     if path.exists() and _notes(path) is None:
         raise OsalError(f"{path} exists, and is no saved model; choose another path")
     predictor = predictor.detached()
@@ -36,6 +36,7 @@ def save(predictor: Predictor, path: Path, *, numeric: bool) -> None:
         "encoder_weights": predictor.recipe.preprocessor.weights_digest,
         "classes": predictor.classes,
         "numeric": numeric,
+        "columns": columns,
         **calibration_facts(predictor),
     }
     packed = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
@@ -43,8 +44,8 @@ def save(predictor: Predictor, path: Path, *, numeric: bool) -> None:
         scratch.write_bytes(safetensors.torch.save(packed, {HEADER: json.dumps(notes)}))
 
 
-def load(path: Path, overrides: Mapping[str, Any]) -> tuple[Predictor, bool]:
-    """The model, and whether its classes are numbers. `overrides` are settings, such as the device."""
+def load(path: Path, overrides: Mapping[str, Any]) -> tuple[Predictor, dict[str, Any]]:
+    """The model, and the keywords that `save` was given. `overrides` are settings, such as the device."""
     notes = _notes(path)
     if notes is None:
         raise OsalError(f"{path} is no model that osal saved")
@@ -53,7 +54,8 @@ def load(path: Path, overrides: Mapping[str, Any]) -> tuple[Predictor, bool]:
     tensors = safetensors.torch.load(path.read_bytes())  # not mapped, or Windows could not replace the file
     weights = {name.removeprefix(NETWORK): each for name, each in tensors.items() if name.startswith(NETWORK)}
     recipe = Recipe.stored(notes["settings"], notes["encoder_weights"], overrides)
-    return restored(recipe, notes, weights, tensors), notes["numeric"]
+    keywords = {"numeric": notes["numeric"], "columns": notes["columns"]}
+    return restored(recipe, notes, weights, tensors), keywords
 
 
 def calibration_facts(predictor: Predictor) -> dict[str, Any]:

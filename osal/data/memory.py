@@ -71,6 +71,12 @@ def is_table_of_numbers(images: Any) -> bool:
     return not isinstance(rows[0], str | os.PathLike | Image.Image) and np.ndim(rows[0]) < 2
 
 
+def column_names(images: Any) -> list[str]:
+    """A DataFrame's columns, if all are text. Only such columns have names for scikit-learn."""
+    columns = list(getattr(images, "columns", ()))
+    return columns if all(isinstance(name, str) for name in columns) else []
+
+
 def pairs(dataset: Any) -> Iterable[tuple[Any, Any]]:
     """Each image or embedding of a list or a Dataset, with its label or None."""
     entries = (dataset[row] for row in range(len(dataset))) if _is_indexed(dataset) else dataset
@@ -119,6 +125,8 @@ class _Row(Deferred):
 def _items(images: Any) -> Array:
     if isinstance(images, Image.Image):
         images = [images]
+    if hasattr(images, "select_dtypes"):
+        _require_numbers(images)
     if isinstance(images, torch.Tensor) or hasattr(images, "__array__"):
         images = to_numpy(images)
         if _is_one_image(images):  # each of its rows would pass for an image
@@ -138,6 +146,13 @@ def _items(images: Any) -> Array:
         return np.array([str(Path(path).expanduser().absolute()) for path, _ in pairs(entries)], object)
     _Row(entries, 0).pixels()  # so that a faulty transform is named before any work
     return np.fromiter((_Row(entries, row) for row in range(len(entries))), object)
+
+
+def _require_numbers(frame: Any) -> None:
+    others = frame.infer_objects().select_dtypes(exclude=["number", "bool"]).columns
+    if len(others):
+        remedy = "give only the embeddings' columns, or one column of paths as a Series"
+        raise OsalError(f"the column {others[0]!r} of X holds no numbers; {remedy}")
 
 
 def _is_one_image(array: Array) -> bool:
