@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import importlib
+import pickle
 import pickletools
 import runpy
 import site
@@ -39,14 +40,25 @@ def classes_in(path: Path) -> list[type]:
     return [item for item in defined if isinstance(item, type) and item.__module__ == MODULE_NAME]
 
 
-def keep(item: object, key: str | None = None) -> str:
-    """Copy an object into the cache, where other processes and later commands find it under the returned key."""
+def pickled(item: object) -> bytes:
+    """A pickle that holds the code of any class that could not be imported."""
     import cloudpickle
 
     try:
-        content = cloudpickle.dumps(item)
+        content: bytes = cloudpickle.dumps(item)
     except Exception as error:  # whatever the object holds
         raise OsalError(f"cannot hand {item!r} to another process: {first_line(error)}") from None
+    return content
+
+
+def blank_instance(pickled_class: bytes) -> object:
+    """An instance that pickle then gives its state."""
+    return object.__new__(pickle.loads(pickled_class))
+
+
+def keep(item: object, key: str | None = None) -> str:
+    """Copy an object into the cache, where other processes and later commands find it under the returned key."""
+    content = pickled(item)
     key = key or hashlib.sha256(content).hexdigest()[:32]
     with replacing(_kept_path(key)) as scratch:
         scratch.write_bytes(content)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Set
 from enum import Enum
 from importlib import metadata
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, SupportsIndex
 
 from osal import plugins
 from osal.config import Choice, Options
@@ -139,6 +139,12 @@ class Method(Options):
         for need in reversed(Need):
             if need in missing:
                 raise Unmet(f"{name} needs {need.value}")
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """A class from a user's file has no module that pickle could import, so it goes along whole."""
+        if type(self).__module__ != plugins.MODULE_NAME:
+            return super().__reduce_ex__(protocol)
+        return plugins.blank_instance, (plugins.pickled(type(self)),), self.__getstate__()
 
 
 def names(kind: Kind) -> list[str]:

@@ -1,5 +1,6 @@
 """`ActiveLearner`, and the runs and projects that stand on it."""
 
+import pickle
 import random
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from conftest import CLASSES, blobs, picture
+from helpers import ROOT
 
 import osal
 from osal import ActiveLearner, OsalError
@@ -209,3 +211,23 @@ def test_one_faulty_answer_keeps_all_out(rows, labels, message):
     with pytest.raises(OsalError, match=message):
         learner.teach(rows, labels)
     assert set(learner.labels) == {None}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"strategy": "pal"},
+        {
+            "strategy": ROOT / "strategies/doubtful_knowns.py",
+            "learner": ROOT / "strategies/prototype_learner.py",
+            "detector": f"{ROOT}/strategies/nearest_label_detector.py:neighbours=4",
+        },
+    ],
+    ids=["default", "with a state", "from files"],
+)
+def test_a_pickled_learner_and_its_model_go_on_as_they_would_have(options):
+    learner = taught(**options)
+    again, model = pickle.loads(pickle.dumps((learner, learner.model)))
+    assert np.array_equal(again.query(20), learner.query(20))
+    assert np.array_equal(model.predict_proba(X), learner.model.predict_proba(X))

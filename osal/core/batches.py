@@ -36,6 +36,9 @@ class Selection:
     seconds: float = 0.0
     detector: Callable[[Tensor], Tensor] | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"detector": None}  # it is a closure, and no later batch needs it
+
 
 @dataclass(frozen=True)
 class Selector:

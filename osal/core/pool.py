@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from torch import Tensor
@@ -38,7 +38,7 @@ class Pool:
         inputs = recipe.preprocessor.inputs(samples).to(recipe.device)
         auxiliary = recipe.aux_preprocessor
         aux_inputs = auxiliary.inputs(samples).to(recipe.device) if auxiliary else None
-        return cls(inputs, recipe.seed, aux_inputs, lambda: samples)
+        return cls(inputs, recipe.seed, aux_inputs, partial(_itself, samples))
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -82,3 +82,8 @@ class Pool:
         """Embeddings centred on the pool and scaled to length 1."""
         centre = self.inputs.mean(0)
         return Lazy.of(embeddings).map(lambda block: functional.normalize(block.to(centre) - centre))
+
+
+def _itself(samples: Samples) -> Samples:
+    """In place of a lambda, which could not be pickled."""
+    return samples
