@@ -54,7 +54,7 @@ def load(path: Path, overrides: Mapping[str, Any]) -> tuple[Predictor, dict[str,
     tensors = safetensors.torch.load(path.read_bytes())  # not mapped, or Windows could not replace the file
     weights = {name.removeprefix(NETWORK): each for name, each in tensors.items() if name.startswith(NETWORK)}
     recipe = Recipe.stored(notes["settings"], notes["encoder_weights"], overrides)
-    keywords = {"numeric": notes["numeric"], "columns": notes["columns"]}
+    keywords = {"numeric": notes["numeric"], "columns": notes.get("columns", [])}
     return restored(recipe, notes, weights, tensors), keywords
 
 
