@@ -133,6 +133,8 @@ def test_every_form_of_the_same_images_gives_the_same_model(tmp_path):
     for labelled in (dataset, tmp_path / "photos"):
         np.testing.assert_allclose(model.fit(labelled).score_samples(PIXELS), expected, atol=1e-4)
     assert model.predict(Image.open(paths[0])).shape == (1,)
+    model.save(tmp_path / "model")
+    assert osal.predict(tmp_path / "model", paths).table["id"].tolist() == list(map(str, paths))
 
 
 @pytest.mark.parametrize(
@@ -218,7 +220,7 @@ def test_a_timm_model_is_fine_tuned_in_a_run_and_serves_later_commands(photos, t
         (lambda: OpenSetClassifier().fit(X, ["unknown ", *Y[1:]]), "'unknown' and 'unknown ' differ only"),
         (lambda: OpenSetClassifier().fit(X, np.array([np.nan, *Y[1:]])), "the text 'nan'"),
         (lambda: osal.ActiveLearner(X, ["ant", "ant "]), "differ only"),
-        (lambda: osal.ActiveLearner(pd.DataFrame({"path": ["a.jpg"]}), ["ant"]), "column 'path' of X holds no numbers"),
+        (lambda: osal.ActiveLearner(pd.DataFrame({"path": ["a.jpg"]}), ["ant"]), "column 'path' holds no numbers"),
         (lambda: OpenSetClassifier().fit(X, "ant"), "expected a list or an array"),
         (lambda: OpenSetClassifier().fit(X, X[:, 0]), "neither a name nor a whole number"),
         (lambda: OpenSetClassifier().fit({"a": 1}, Y), "expected an array"),

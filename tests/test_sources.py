@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
@@ -178,6 +179,21 @@ def test_arrays_and_tensors(embeddings):
     vectors = torch.utils.data.TensorDataset(torch.tensor(test), torch.tensor(test_labels))
     vectors.classes = CLASSES
     assert content({"train": (train, np.array(CLASSES)[labels]), "test": vectors}) == content(embeddings)
+
+
+def test_a_data_frame_and_a_column_of_paths_go_by_position(photos):
+    vectors, labels = blobs(4, 0)
+    backwards = np.arange(len(labels))[::-1]
+    frame = pd.DataFrame(vectors, backwards)
+    assert objects.keep((frame, pd.Series(labels, backwards))) == objects.keep((vectors, labels))
+
+    paths = sorted((photos / "train").rglob("*.png"))
+    names = [path.parent.name for path in paths]
+    column = pd.Series(paths, range(len(paths), 0, -1))
+    assert objects.keep((column, names)) == objects.keep((paths, names))
+    dataset = readers.read(objects.keep((paths, names)))
+    assert dataset.train.items.tolist() == list(map(str, paths))
+    assert [dataset.classes[label] for label in dataset.train.labels] == names
 
 
 def test_entries_as_lists_or_mappings_and_a_mix_of_forms():

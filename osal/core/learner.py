@@ -57,7 +57,7 @@ class ActiveLearner:
 
     Attributes:
         classes: The names of the classes.
-        ids: A name for each of the N images: its path within a source, or its position.
+        ids: A name for each of the N images: its path within a source, its whole path, or else its position.
 
     Example:
         >>> import numpy as np, osal

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Number
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from osal.data.decoding import upright
 from osal.data.images import Deferred
 from osal.data.pixels import as_rgb
 from osal.data.readers.arrays import images_in, items_in, stacked
-from osal.data.samples import Samples
+from osal.data.samples import Samples, storable_ids
 from osal.errors import InvalidData, OsalError, brief, first_line
 
 Images = ArrayLike | torch.Tensor | str | Path | Image.Image | Sequence[str | Path | Image.Image] | Dataset[Any]
@@ -34,7 +34,8 @@ def as_samples(images: Images) -> Samples:
         items = _items(images)
     except (OsalError, ValueError, TypeError) as error:
         raise InvalidData(first_line(error) if isinstance(error, OsalError) else f"X: {first_line(error)}") from None
-    return Samples.from_rows(items, np.full(len(items), UNLABELLED))
+    samples = Samples.from_rows(items, np.full(len(items), UNLABELLED))
+    return replace(samples, ids=storable_ids(items)) if isinstance(items[0], str) else samples
 
 
 def with_own_labels(images: Images) -> tuple[Samples, list[Any]]:
@@ -104,6 +105,21 @@ def class_names(dataset: Any) -> Sequence[str]:
     return getattr(dataset, "classes", ()) if label is None else getattr(label, "names", ())
 
 
+def from_pandas(values: Any) -> Array:
+    """A DataFrame of embeddings, or a Series of anything, by position and not by its index."""
+    if not hasattr(values, "select_dtypes"):
+        return np.asarray(values)
+    others = values.infer_objects().select_dtypes(exclude=["number", "bool"]).columns
+    if len(others):
+        remedy = "give only the embeddings' columns, or one column of paths as a Series"
+        raise OsalError(f"the column {others[0]!r} holds no numbers; {remedy}")
+    return np.ascontiguousarray(values.to_numpy(np.float32, na_value=np.nan))
+
+
+def whole_path(path: str | os.PathLike[str]) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
 def to_numpy(values: Any) -> Array:
     if isinstance(values, torch.Tensor):
         return (values.float() if values.is_floating_point() else values).numpy(force=True)
@@ -125,8 +141,8 @@ class _Row(Deferred):
 def _items(images: Any) -> Array:
     if isinstance(images, Image.Image):
         images = [images]
-    if hasattr(images, "select_dtypes"):
-        _require_numbers(images)
+    if hasattr(images, "to_numpy"):
+        images = from_pandas(images)
     if isinstance(images, torch.Tensor) or hasattr(images, "__array__"):
         images = to_numpy(images)
         if _is_one_image(images):  # each of its rows would pass for an image
@@ -143,16 +159,9 @@ def _items(images: Any) -> Array:
     if not isinstance(first, str | os.PathLike | Image.Image) and to_numpy(first).ndim < 2:
         return items_in(stacked([np.atleast_1d(to_numpy(vector)) for vector, _ in pairs(entries)]), "X")
     if isinstance(first, str | os.PathLike):
-        return np.array([str(Path(path).expanduser().absolute()) for path, _ in pairs(entries)], object)
+        return np.array([whole_path(path) for path, _ in pairs(entries)], object)
     _Row(entries, 0).pixels()  # so that a faulty transform is named before any work
     return np.fromiter((_Row(entries, row) for row in range(len(entries))), object)
-
-
-def _require_numbers(frame: Any) -> None:
-    others = frame.infer_objects().select_dtypes(exclude=["number", "bool"]).columns
-    if len(others):
-        remedy = "give only the embeddings' columns, or one column of paths as a Series"
-        raise OsalError(f"the column {others[0]!r} of X holds no numbers; {remedy}")
 
 
 def _is_one_image(array: Array) -> bool:

@@ -1,5 +1,6 @@
 """Data that is given as Python objects. It is copied into the cache, where any process can read it as a source."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,7 @@ from PIL import Image
 
 from osal.conventions import Array
 from osal.data.digests import folder_digest
-from osal.data.memory import class_names, pairs, pixels_of, to_numpy
+from osal.data.memory import class_names, from_pandas, pairs, pixels_of, to_numpy, whole_path
 from osal.data.pixels import from_deep
 from osal.data.readers.arrays import items_in, stacked
 from osal.data.readers.named import name_of
@@ -22,7 +23,7 @@ from osal.utils.tables import write_csv
 
 
 def keep(data: Any) -> str:
-    """A source for an array, (array, labels), a torch Dataset, or a mapping of `train` and `test` to any of these."""
+    """A source for an array or a list, with or without labels, a Dataset, or a mapping of splits to any of these."""
     splits = data if isinstance(data, Mapping) else {"train": data}
     home = cache_folder("given")
     with tempfile.TemporaryDirectory(dir=home) as scratch, naming("the given data", ValueError, TypeError):
@@ -40,13 +41,17 @@ def _write(splits: Mapping[str, Any], folder: Path) -> str:
     """Arrays and vectors go into one .npy file; images that come one by one, in any size, into a file each."""
     rows: list[dict[str, object]] = []
     arrays: list[Array] = []
+    files: list[str] = []
     for split, part in splits.items():
         items, labels = part if isinstance(part, tuple) and len(part) == 2 else (part, None)
-        if isinstance(items, np.ndarray | torch.Tensor) and to_numpy(items).dtype != object:
+        if hasattr(items, "to_numpy"):
+            items = from_pandas(items)
+        if isinstance(items, np.ndarray | torch.Tensor) and to_numpy(items).dtype.kind not in "OU":
             arrays.append(items_in(to_numpy(items), split))
             own: Sequence[Any] = [None] * len(items)
         else:
-            vectors, own = _write_each(items, folder, len(rows))
+            vectors, names, own = _write_each(items, folder, len(rows))
+            files += names
             if vectors:
                 arrays.append(items_in(stacked(vectors), split))
         if labels is not None and len(labels) != len(own):
@@ -63,28 +68,34 @@ def _write(splits: Mapping[str, Any], folder: Path) -> str:
         np.save(folder / "given.npy", np.concatenate(arrays))
         write_csv(folder / "labels.csv", ("label", "split"), rows, for_spreadsheet=False)
         return "given.npy"
-    names = {int(path.stem): path.name for path in folder.iterdir()}
-    files = ({"path": names[number]} | row for number, row in enumerate(rows))
-    write_csv(folder / "given.csv", ("path", "label", "split"), files, for_spreadsheet=False)
+    named = ({"path": name} | row for name, row in zip(files, rows, strict=True))
+    write_csv(folder / "given.csv", ("path", "label", "split"), named, for_spreadsheet=False)
     return "given.csv"
 
 
-def _write_each(dataset: Any, folder: Path, first: int) -> tuple[list[Array], list[Any]]:
+def _write_each(dataset: Any, folder: Path, first: int) -> tuple[list[Array], list[str], list[Any]]:
+    """The vectors, the images' files and the labels. An image that is given by its path stays where it is."""
     vectors = []
+    files = []
     labels = []
     for row, (entry, label) in enumerate(pairs(dataset)):
-        item = entry if isinstance(entry, Image.Image) else to_numpy(entry)
-        if isinstance(item, np.ndarray) and item.ndim == 1:
+        item = entry if isinstance(entry, Image.Image | str | os.PathLike) else to_numpy(entry)
+        if isinstance(item, str | os.PathLike):
+            files.append(whole_path(item))
+        elif isinstance(item, np.ndarray) and item.ndim == 1:
             vectors.append(item)
         else:
-            _write_image(pixels_of(item, f"row {row}"), folder / str(first + row))
+            files.append(_write_image(pixels_of(item, f"row {row}"), folder / str(first + row)).name)
         labels.append(label)
-    return vectors, labels
+    return vectors, files, labels
 
 
-def _write_image(pixels: Array, stem: Path) -> None:
+def _write_image(pixels: Array, stem: Path) -> Path:
     if pixels.dtype == np.uint16 and pixels.ndim == 3:  # Pillow cannot write deep colour
         header = b"P6 %d %d 65535\n" % (pixels.shape[1], pixels.shape[0])
-        stem.with_suffix(".ppm").write_bytes(header + pixels.astype(">u2").tobytes())
+        path = stem.with_suffix(".ppm")
+        path.write_bytes(header + pixels.astype(">u2").tobytes())
     else:
-        Image.fromarray(pixels).save(stem.with_suffix(".png"), compress_level=1)
+        path = stem.with_suffix(".png")
+        Image.fromarray(pixels).save(path, compress_level=1)
+    return path

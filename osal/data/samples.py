@@ -15,6 +15,11 @@ from osal.errors import OsalError, naming
 from osal.utils.blocks import blocks, joined
 
 
+def storable_ids(names: Array | list[str]) -> Array:
+    """A name that is not valid Unicode can be opened, but not stored."""
+    return np.array([name.encode(errors="backslashreplace").decode() for name in names], dtype=object)
+
+
 @dataclass(frozen=True, eq=False)
 class Samples:
     """Images, each with a stable id and a label.
@@ -34,9 +39,7 @@ class Samples:
     def from_files(cls, root: Path, ids: list[str], labels: list[int]) -> "Samples":
         """Samples for files whose ids are their paths from the root."""
         paths = [f"{root}/{name}" for name in ids]
-        # A name that is not valid Unicode can be opened, but not stored.
-        ids = [name.encode(errors="backslashreplace").decode() for name in ids]
-        return cls(np.array(ids, dtype=object), np.array(paths, dtype=object), np.array(labels, dtype=np.int64))
+        return cls(storable_ids(ids), np.array(paths, dtype=object), np.array(labels, dtype=np.int64))
 
     @property
     def embedded(self) -> bool:
