@@ -57,9 +57,9 @@ def run(
 ) -> None:
     """Simulate rounds of labelling, with held-back labels as the oracle."""
     flags = options.keywords(locals())
-    from osal.cli import display
+    from osal.cli import display, terminal
 
-    with display.progress_bars():
+    with terminal.progress_bars():
         result = osal.run(observer=display.RoundPrinter(), **flags)
     display.show_result(result)
 
@@ -88,9 +88,9 @@ def train(
 ) -> None:
     """Train once on labelled and unlabelled images, with no queries."""
     flags = options.keywords(locals())
-    from osal.cli import display
+    from osal.cli import display, terminal
 
-    with display.progress_bars():
+    with terminal.progress_bars():
         result = osal.train(observer=display.RoundPrinter(), **flags)
     display.show_result(result)
 
@@ -101,9 +101,9 @@ def resume(
     rounds: Annotated[int | None, typer.Option(metavar="R", help="Extend the run to so many rounds in all.")] = None,
 ) -> None:
     """Finish an interrupted run, or extend one by more rounds."""
-    from osal.cli import display
+    from osal.cli import display, terminal
 
-    with display.progress_bars():
+    with terminal.progress_bars():
         result = osal.resume(folder, rounds=rounds, observer=display.RoundPrinter())
     display.show_result(result)
 
@@ -143,9 +143,9 @@ def compare(
 ) -> None:
     """Run strategies on shared splits and seeds, and write a report. Finished cells are not run again."""
     flags = options.keywords(locals())
-    from osal.cli import display, ranking
+    from osal.cli import ranking, terminal
 
-    with display.progress_bars():
+    with terminal.progress_bars():
         outcome = osal.compare(observer=ranking.CellPrinter(), **flags)
     ranking.show_report(outcome)
     if outcome.failures:
@@ -197,9 +197,9 @@ def evaluate(
 ) -> None:
     """Score detectors on an SC-OOD benchmark, or on the run's own test set."""
     flags = options.keywords(locals())
-    from osal.cli import display
+    from osal.cli import display, terminal
 
-    with display.progress_bars():
+    with terminal.progress_bars():
         evaluation = osal.evaluate(**flags)
     display.show_evaluation(evaluation)
     display.say(f"Saved in {evaluation.folder}")
@@ -218,9 +218,9 @@ def predict(
 ) -> None:
     """Give each image a class, or "unknown"."""
     flags = options.keywords(locals())
-    from osal.cli import display
+    from osal.cli import display, terminal
 
-    with display.progress_bars():
+    with terminal.progress_bars():
         predictions = osal.predict(**flags)
     display.show_predictions(predictions)
     display.say(f"Saved in {out}")

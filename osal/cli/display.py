@@ -1,19 +1,16 @@
-"""Progress bars and tables. Users' text is never read as markup."""
+"""What the commands print. Users' text is never read as markup."""
 
 import inspect
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
 from osal import registry
+from osal.cli.terminal import console
 from osal.config import Settings, named_configs
 from osal.data.pixels import FULL_DEPTH
 from osal.data.split import Split
@@ -23,9 +20,6 @@ from osal.evaluation.scoring import Row
 from osal.simulation.evaluation import Evaluation
 from osal.simulation.prediction import Predictions
 from osal.simulation.running import Observer, Result
-from osal.utils.progress import tracked_by
-
-console = Console(markup=False, highlight=False, emoji=False)
 
 MOST_COUNTS = 30
 MOST_NAMES = 3
@@ -50,24 +44,6 @@ METRIC_HEADINGS = {
     "accuracy": ("", "Acc."),
     "detection_error": ("Det.", "error"),
 }
-
-
-@contextmanager
-def progress_bars() -> Iterator[None]:
-    """Show a bar for each long loop in the body, if the output is a terminal."""
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-
-    def track(steps: Sequence[Any], description: str) -> Iterator[Any]:
-        task = progress.add_task(description, total=len(steps))
-        try:
-            yield from progress.track(steps, task_id=task)
-        finally:
-            progress.remove_task(task)
-
-    # A bar for a handful of steps would only flicker.
-    with progress, tracked_by(lambda steps, description: track(steps, description) if len(steps) > 20 else steps):
-        yield
 
 
 class RoundPrinter(Observer):

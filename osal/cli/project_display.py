@@ -3,7 +3,8 @@
 import shlex
 from pathlib import Path
 
-from osal.cli.display import console, say, show_summary, show_unreadable, table_of
+from osal.cli.display import say, show_summary, show_unreadable, table_of
+from osal.cli.terminal import console
 from osal.conventions import RESERVED_ANSWERS
 from osal.project.answers import Issued
 from osal.project.audit import Audit, Interval

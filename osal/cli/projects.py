@@ -35,13 +35,13 @@ def init(
 ) -> None:
     """Start a project, and embed its images."""
     flags = options.keywords(locals())
-    from osal.cli import display, project_display
+    from osal.cli import display, project_display, terminal
 
     def created() -> None:
         display.say(f"Created {project}. You need not wait for the embedding: run `osal label {project}`,")
         display.say("in another terminal or after Ctrl-C, and it goes on behind the page.")
 
-    with display.progress_bars():
+    with terminal.progress_bars():
         project_display.show_inventory(osal.init(created=created, **flags))
 
 
@@ -73,9 +73,9 @@ def query(
 ) -> None:
     """Write the next batch for a spreadsheet or Label Studio."""
     flags = options.keywords(locals())
-    from osal.cli import display, project_display
+    from osal.cli import project_display, terminal
 
-    with display.progress_bars():
+    with terminal.progress_bars():
         project_display.show_query(osal.query(**flags), project, out)
 
 
@@ -117,10 +117,10 @@ def import_answers(
             raise OsalError(f"--undo takes an import's number from --list, not {file!r}")
         import_display.show_undone(osal.undo_import(project, int(file) if file else None))
     elif file:
-        from osal.cli import display
+        from osal.cli import terminal
 
         flags["map"] = options.pairs(map, "--map takes OLD=NEW")
-        with display.progress_bars():
+        with terminal.progress_bars():
             imported = osal.import_answers(**flags)
         import_display.show_imported(imported, project)
     else:
@@ -131,9 +131,9 @@ def import_answers(
 def status(project: options.ProjectPath, device: options.Device = None) -> None:
     """Am I done? Labels, knowns likely left, doubtful labels, precision and recall."""
     flags = options.keywords(locals())
-    from osal.cli import display, project_display
+    from osal.cli import project_display, terminal
 
-    with display.progress_bars():
+    with terminal.progress_bars():
         project_display.show_status(osal.status(**flags))
 
 
@@ -147,9 +147,9 @@ def export(
 ) -> None:
     """Write the labels, yours apart from the model's, or the model itself."""
     flags = options.keywords(locals())
-    from osal.cli import display, project_display
+    from osal.cli import project_display, terminal
 
-    with display.progress_bars():
+    with terminal.progress_bars():
         project_display.show_export(osal.export(**flags))
 
 
@@ -173,7 +173,7 @@ def edit(
 def embed(project: options.ProjectPath, device: options.Device = None) -> None:
     """Finish embedding, or take in new images now."""
     flags = options.keywords(locals())
-    from osal.cli import display, project_display
+    from osal.cli import project_display, terminal
 
-    with display.progress_bars():
+    with terminal.progress_bars():
         project_display.show_inventory(osal.embed(**flags))

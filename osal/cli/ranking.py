@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from osal.cli.display import console, percent, say, show_split
+from osal.cli.display import percent, say, show_split
+from osal.cli.terminal import console
 from osal.config import Settings
 from osal.data.split import Split
 from osal.simulation.compare.cell import Cell
