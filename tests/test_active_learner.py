@@ -231,3 +231,11 @@ def test_a_pickled_learner_and_its_model_go_on_as_they_would_have(options):
     again, model = pickle.loads(pickle.dumps((learner, learner.model)))
     assert np.array_equal(again.query(20), learner.query(20))
     assert np.array_equal(model.predict_proba(X), learner.model.predict_proba(X))
+
+
+def test_it_trains_where_the_host_has_turned_gradients_off():
+    options = {"strategy": "lfosa", "neck": 8, "training": {"epochs": 1, "min_steps": 5}}
+    with torch.no_grad():
+        labels = taught(**options).labels
+        assert not torch.is_grad_enabled()
+    assert np.array_equal(labels, taught(**options).labels)

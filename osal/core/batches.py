@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from osal.config import QuerySettings
@@ -87,7 +88,8 @@ class Selector:
         candidates = read_only(np.setdiff1d(candidates, first, assume_unique=True))
         answered = last.positions[fit.labels[last.positions] >= UNKNOWN]
         view = View(task, network, candidates, budget - len(first), fit.round + 1, state, answered)
-        with globally_seeded(generator(fit.recipe.seed, fit.round, "strategy"), fit.recipe.device):
+        rng = generator(fit.recipe.seed, fit.round, "strategy")
+        with globally_seeded(rng, fit.recipe.device), torch.enable_grad():  # a strategy may train a network too
             chosen = choose(self.strategy, view)
         detector = view.detectors[-1] if view.detectors else None
         return Selection(np.r_[first, chosen], state, time.perf_counter() - started, detector)

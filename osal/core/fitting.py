@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from osal.conventions import UNLABELLED, Array, Generator, generator, read_only
 from osal.core.calibration import Calibration, HeldOut, Prior, Threshold
@@ -185,7 +186,8 @@ class Fit:
         return calibration.threshold_on_pool(*self.pool_outputs, len(self.held_out.labels), rule.precision)
 
     def _train(self, task: Task) -> Model:
-        with globally_seeded(generator(self.recipe.seed, self.round, "learner"), self.recipe.device):
+        rng = generator(self.recipe.seed, self.round, "learner")
+        with globally_seeded(rng, self.recipe.device), torch.enable_grad():  # the host may have turned gradients off
             return self.recipe.learner.fit(task)
 
     def _uncalibrated(self, network: Model, known: Array) -> Predictor:
