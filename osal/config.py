@@ -31,6 +31,7 @@ KEPT_CLASS = re.compile(r"\w+@(?P<key>[0-9a-f]{32})")  # never a path: only a pi
 
 
 def comma_separated(value: Any) -> Any:
+    """Text as the list of names between its commas. Anything else stays as it is."""
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
@@ -50,6 +51,7 @@ class Options(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        """Validate the values, or raise an `OsalError` on the first fault, with `prefix` before the setting's name."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -81,6 +83,7 @@ class Choice(BaseModel):
 
     @classmethod
     def parse(cls, value: object, what: str) -> Self:
+        """The choice that a value makes. `what`, such as "strategy", names it in the error."""
         try:
             return cls.model_validate(value)
         except ValidationError:
@@ -103,6 +106,7 @@ class Choice(BaseModel):
 
     @property
     def options(self) -> dict[str, Any]:
+        """Everything that was given besides the name."""
         return dict(self.model_extra or {})
 
     @property
@@ -112,16 +116,19 @@ class Choice(BaseModel):
 
     @property
     def file(self) -> Path | None:
+        """The Python file, if the name is `file.py` or `file.py:Class`."""
         found = FILE_AND_CLASS.fullmatch(self.name)
         return Path(found["file"]) if found else None
 
     @property
     def class_name(self) -> str | None:
+        """The class, if the name is `file.py:Class`."""
         found = FILE_AND_CLASS.fullmatch(self.name)
         return found["class"] if found else None
 
     @property
     def key(self) -> str | None:
+        """The key in the cache, if the name is `Class@KEY`."""
         found = KEPT_CLASS.fullmatch(self.name)
         return found["key"] if found else None
 
@@ -156,6 +163,7 @@ class Training(Options):
     moving_average: ProperShare = 0.0
 
     def over(self, defaults: "Training") -> "Training":
+        """The fields that were set here, with those of `defaults` for the rest."""
         return Training(**defaults.model_dump() | self.model_dump(exclude_unset=True))
 
 
@@ -217,6 +225,7 @@ class Settings(QuerySettings):
         return ":".join([str(self.strategy), *(f"{name}={str(value).lower()}" for name, value in changed.items())])
 
     def to_yaml(self) -> str:
+        """The text of a config file, without the settings that are None."""
         return yaml.safe_dump(self.model_dump(exclude_none=True), sort_keys=False, allow_unicode=True)
 
 
@@ -241,6 +250,7 @@ def read_config(config: str | Path | None) -> dict[str, Any]:
 
 
 def load_settings(config: str | Path | None, overrides: Mapping[str, Any], **defaults: Any) -> Settings:
+    """Settings from `defaults`, then a YAML file or a named config, then `overrides`. The later win."""
     return layered(defaults, read_config(config), overrides)
 
 

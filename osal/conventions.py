@@ -35,6 +35,7 @@ def generator(seed: int, *purpose: str | int) -> Generator:
 
 
 def read_only(array: Array) -> Array:
+    """A view that cannot be written to. The array itself stays as it was."""
     view = array.view()
     view.flags.writeable = False
     return view

@@ -53,6 +53,7 @@ def naming(place: object, *also: type[Exception]) -> Iterator[None]:
 
 
 def needs_extra(what: str, extra: str) -> OsalError:
+    """The error for a feature whose optional packages are missing, with the command that installs them."""
     return OsalError(f'{what} needs an extra: pip install ".[{extra}]" in osal\'s folder')
 
 

@@ -78,6 +78,7 @@ class RoundPrinter(Observer):
 
 
 def say(text: str, style: str | None = None) -> None:
+    """Print text, and leave the wrapping of long lines to the terminal."""
     text = text.encode(errors="backslashreplace").decode()  # a file's name need not be valid Unicode
     console.print(text, style=style, soft_wrap=True)
 
@@ -124,16 +125,19 @@ def _some_of(names: Sequence[str], most: int = MOST_NAMES) -> str:
 
 
 def percent(rate: float | None) -> str:
+    """A rate from 0 to 1 as a percentage with one decimal and no sign, or "-" for None."""
     return "-" if rate is None else f"{100 * rate:.1f}"
 
 
 def show_result(result: Result) -> None:
+    """Print a run's metrics on the test set and the benchmark, and where it is saved."""
     for evaluation in filter(None, (result.test, result.benchmark)):
         show_evaluation(evaluation)
     say(f"Saved in {result.folder}")
 
 
 def show_evaluation(evaluation: Evaluation) -> None:
+    """Print a table for each detector, with a row for each protocol and set."""
     for detector, group in itertools.groupby(evaluation.metrics, lambda row: row["detector"]):
         rows = list(group)
         width = max(len(row["dataset"]) for row in rows) + 3

@@ -34,6 +34,7 @@ def show_imports(imports: list[PastImport]) -> None:
 
 
 def show_undone(undone: Undone) -> None:
+    """Print which import was taken back, and what became of its answers."""
     print(f"Took back import {undone.past.number}, from {_origin(undone.past)}")
     print(f"{undone.cleared:,} answers are cleared, {undone.restored:,} earlier ones are back, {undone.kept:,} stay")
 

@@ -43,7 +43,8 @@ class Deferred(ABC):
     """An image in the caller's hands, whose pixels are made each time that NumPy asks for them."""
 
     @abstractmethod
-    def pixels(self) -> Array: ...
+    def pixels(self) -> Array:
+        """Make the image's array anew."""
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> Array:
         return self.pixels()

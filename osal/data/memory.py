@@ -117,10 +117,12 @@ def from_pandas(values: Any) -> Array:
 
 
 def whole_path(path: str | os.PathLike[str]) -> str:
+    """The absolute path, with `~` expanded and links left as they are."""
     return str(Path(path).expanduser().absolute())
 
 
 def to_numpy(values: Any) -> Array:
+    """An array of the values. A tensor may be on any device, and its floats become float32."""
     if isinstance(values, torch.Tensor):
         return (values.float() if values.is_floating_point() else values).numpy(force=True)
     return np.asarray(values)

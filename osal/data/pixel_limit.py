@@ -36,6 +36,7 @@ def pixel_limit() -> Iterator[None]:
 
 
 def require_within_limit(size: tuple[int, int]) -> None:
+    """Refuse an image whose width and height make too many pixels. The caller names the image."""
     if size[0] * size[1] > MOST_PIXELS:
         raise OsalError(f"it has over {MOST_PIXELS // 10**6} megapixels")
 

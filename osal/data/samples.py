@@ -33,6 +33,7 @@ class Samples:
 
     @classmethod
     def from_rows(cls, items: Array, labels: Array) -> "Samples":
+        """Samples whose ids are their row numbers, as text."""
         return cls(np.arange(len(items)).astype(str).astype(object), items, labels.astype(np.int64))
 
     @classmethod
@@ -43,6 +44,7 @@ class Samples:
 
     @property
     def embedded(self) -> bool:
+        """Whether the items are embeddings, N x width, and not images."""
         return self.items.ndim == 2
 
     def __len__(self) -> int:
@@ -56,6 +58,7 @@ class Samples:
         return Samples(self.ids[rows], items, self.labels[rows])
 
     def labelled(self, labels: Array) -> "Samples":
+        """The same samples with these labels. Digests that are known already are kept."""
         return replace(self, labels=labels).hashed(self._known_digests)
 
     def select(self, rows: Array) -> "Samples":
@@ -100,6 +103,7 @@ class Samples:
 
     @cached_property
     def digests(self) -> list[bytes]:
+        """A hash of each item's content, computed once."""
         return list(digests_of(self.items))
 
     def fingerprint(self) -> str:

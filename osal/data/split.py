@@ -38,6 +38,7 @@ class Split:
     unreadable: dict[str, str] = field(default_factory=dict)
 
     def fingerprint(self) -> str:
+        """A hash of the classes, the pool and the test set, which tells whether the data has changed."""
         parts = self.classes, self.pool.fingerprint(), self.test.fingerprint()
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 

@@ -27,6 +27,7 @@ class Adapter(Detector):
     method: str
 
     def arguments(self, known: Activations) -> dict[str, Any]:
+        """Further keywords for the constructor of pytorch-ood's detector, given the labelled knowns."""
         return {}
 
     def requirements(self) -> Set[Need]:

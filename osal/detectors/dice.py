@@ -22,6 +22,7 @@ class Dice(Detector):
     percentile: Percentile = 90
 
     def ceiling(self, known: Activations) -> float:
+        """The value at which features are clipped. Plain DICE clips none."""
         return math.inf
 
     def scorer(self, known: Activations) -> Scorer:

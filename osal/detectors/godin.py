@@ -35,6 +35,7 @@ class GeneralizedOdinScore(Detector):
         return self.model_copy(update={"step": self.best_step(known)}) if self.step == "auto" else self
 
     def best_step(self, known: Activations) -> float:
+        """The size of the input's perturbation that gives the knowns the highest mean score."""
         means = [float(self.unperturbed(each).mean()) for each in known[:SEARCH_IMAGES].nudged(self.unperturbed, STEPS)]
         return STEPS[means.index(max(means))]
 

@@ -26,6 +26,7 @@ class Odin(MaxSoftmax):
         return {Need.PIXELS} if self.step else set()
 
     def log_confidence(self, activations: Activations) -> Tensor:
+        """The logarithm of each image's highest softmax probability, at the temperature."""
         return (precise(activations.logits) / self.temperature).log_softmax(1).amax(1)
 
     def score(self, activations: Activations) -> Tensor:

@@ -30,5 +30,6 @@ class ReAct(Detector):
 
 
 def activation_ceiling(features: Tensor, percentile: float) -> float:
+    """A percentile, from 0 to 100, of all activations, or of the positive ones where that would be zero."""
     activations = features.cpu().numpy()
     return float(np.percentile(activations, percentile) or np.percentile(activations[activations > 0], percentile))

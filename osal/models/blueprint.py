@@ -15,7 +15,9 @@ class Blueprint:
     neck: int
 
     def build(self, n_outputs: int) -> Model:
+        """A new model whose classifier gives `n_outputs` logits."""
         return Model(self.encoder.backbone(self.input_width), self.neck, n_outputs)
 
     def with_hidden_layer(self) -> "Blueprint":
+        """The same blueprint, with a neck of the encoder's usual width if it has none."""
         return Blueprint(self.encoder, self.input_width, self.neck or self.encoder.neck)

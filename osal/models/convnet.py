@@ -25,6 +25,7 @@ class GridPooling(nn.AdaptiveAvgPool2d):
     """Pooling to a fixed grid, skipped where the map has that size already."""
 
     def forward(self, input: Tensor) -> Tensor:
+        """Pool the maps to the grid, unless they have its size already."""
         return input if input.shape[-1] == self.output_size else super().forward(input)
 
 

@@ -39,6 +39,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def batch_size(on_cpu: int, device: torch.device) -> int:
+    """How many images the device takes at once, given how many a CPU takes."""
     return on_cpu * (GPU_BATCHES if device.type == "cuda" else 1)
 
 

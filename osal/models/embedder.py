@@ -62,6 +62,7 @@ class Embedder(Preprocessor):
 
     @cached_property
     def network(self) -> nn.Module:
+        """The frozen network on the device, which is loaded at its first use."""
         return self._load().eval().requires_grad_(False).to(self.device)
 
     def inputs(self, samples: Samples) -> Tensor:

@@ -31,6 +31,7 @@ class Preprocessor(ABC):
         """The model's inputs, with a row for each sample."""
 
     def pixels(self, samples: Samples) -> Tensor:
+        """The images as one tensor, at the encoder's size. Embeddings are refused."""
         if samples.embedded:
             raise OsalError("this encoder takes images, and the data holds embeddings")
         return self.resizing(samples.at_depth(self.resizing.bit_depth).items)
@@ -53,6 +54,7 @@ class Encoder(Method):
         """The side of the images that it sees, given that of the training images (0 for photos)."""
 
     def default_training(self) -> Training:
+        """The values for the training settings that the user leaves unset."""
         return self.training
 
     def fitting_size(self, size: int) -> int:
@@ -111,6 +113,7 @@ class Standardise(nn.Module):
     """The first layer of a trainable encoder. It takes uint8 pixels, or floats between 0 and 1."""
 
     def forward(self, pixels: Tensor) -> Tensor:
+        """Bring uint8 pixels, or floats from 0 to 1, to the range from -2 to 2."""
         scale = 4 / 255 if pixels.dtype == torch.uint8 else 4.0
         return (pixels * scale - 2).contiguous(memory_format=torch.channels_last)
 

@@ -72,6 +72,7 @@ class Normalisation(nn.Module):
         self.register_buffer("std", torch.tensor(std)[:, None, None])
 
     def forward(self, pixels: Tensor) -> Tensor:
+        """Standardise uint8 pixels, or floats from 0 to 1, by the encoder's mean and deviation."""
         values = pixels / 255 if pixels.dtype == torch.uint8 else pixels
         # A user's layers may call `view`, which fails on a channels-last tensor.
         return ((values - self.mean) / self.std).contiguous()

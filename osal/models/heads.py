@@ -16,6 +16,7 @@ class OneVsAll(nn.Linear):
 
     @staticmethod
     def log_odds(logits: Tensor) -> Tensor:
+        """From logits, N x 2 classes, to log(r_c / (1 - r_c)), N x classes."""
         is_not, is_class = logits.chunk(2, dim=1)
         return is_class - is_not
 
@@ -34,6 +35,7 @@ class OneVsAll(nn.Linear):
 
 
 def binary_entropy(log_odds: Tensor) -> Tensor:
+    """The entropy in nats of each probability, which is given as log(p / (1 - p))."""
     return functional.softplus(log_odds) - log_odds * log_odds.sigmoid()
 
 
@@ -58,8 +60,10 @@ class Decomposed(nn.Module):
         return squared / -weight.size(1)
 
     def divisor(self, features: Tensor) -> Tensor:
+        """g(f), N x 1, kept above zero."""
         divisor: Tensor = self.gate(features)
         return divisor.clamp(min=1e-6)
 
     def forward(self, features: Tensor) -> Tensor:
+        """From features, N x width, to logits, N x classes."""
         return self.dividend(features) / self.divisor(features)

@@ -29,6 +29,7 @@ class Backbone(nn.Module):
         """Take statistics from the pool before training."""
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """The features of the inputs, N x width, through the early and the late stage."""
         features: Tensor = self.late(self.early(inputs))
         return features
 
@@ -37,6 +38,7 @@ class MixedPrecision(nn.Sequential):
     """Layers that train in bfloat16 where the device has it. They score without it, as ODIN's step is small."""
 
     def forward(self, input: Tensor) -> Tensor:
+        """Run the layers, in bfloat16 while training on a device that has it."""
         is_halved = self.training and has_bfloat16(input.device)
         with torch.autocast(input.device.type, torch.bfloat16, cache_enabled=False) if is_halved else nullcontext():
             for layer in self:
@@ -49,6 +51,7 @@ class WithOwnWeights(nn.Sequential):
 
     @classmethod
     def parameters_in(cls, network: nn.Module) -> set[nn.Parameter]:
+        """The parameters of every part of the network that is of this class."""
         return {each for part in network.modules() if isinstance(part, cls) for each in part.parameters()}
 
 
@@ -62,6 +65,7 @@ class Centring(nn.Module):
         self.register_buffer("centre", torch.zeros(width))
 
     def forward(self, embeddings: Tensor) -> Tensor:
+        """Subtract the centre from each embedding, and scale it to length 1."""
         return functional.normalize(embeddings - self.centre)
 
 
@@ -141,6 +145,7 @@ class Model(nn.Module):
         return features
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """The classifier's logits, N x outputs."""
         logits: Tensor = self.classifier(self.features(inputs))
         return logits
 
@@ -188,6 +193,7 @@ class Outputs:
 
 
 def torch_generator(rng: Generator, device: torch.device | str = "cpu") -> torch.Generator:
+    """A generator for torch on the device, seeded by one draw from `rng`."""
     return torch.Generator(device).manual_seed(int(rng.integers(2**63)))
 
 

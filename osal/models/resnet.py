@@ -19,9 +19,11 @@ class CifarResNet18(Trainable):
     width: PositiveInt = 64
 
     def branch(self, inputs: int, outputs: int, stride: int) -> list[nn.Module]:
+        """The layers of a block's residual branch. `inputs` and `outputs` count channels."""
         return [*_normalised(inputs, outputs, 3, stride), nn.ReLU(), *_normalised(outputs, outputs, 3, 1)]
 
     def block(self, inputs: int, outputs: int, stride: int) -> nn.Module:
+        """A residual block, whose shortcut is a 1 x 1 convolution where the maps change shape."""
         shortcut = _normalised(inputs, outputs, 1, stride) if stride > 1 or inputs != outputs else []
         return Block(nn.Sequential(*self.branch(inputs, outputs, stride)), nn.Sequential(*shortcut))
 
@@ -57,6 +59,7 @@ class Block(nn.Module):
         self.shortcut = shortcut
 
     def forward(self, maps: Tensor) -> Tensor:
+        """The ReLU of the sum of the branch and the shortcut."""
         return nn.functional.relu(self.branch(maps) + self.shortcut(maps))
 
 
@@ -64,6 +67,7 @@ class NarrowShortcut(nn.Conv2d):
     """Strides by slicing. With AVX2, torch's gradient of a strided 1 x 1 kernel on under 8 channels corrupts memory."""
 
     def forward(self, input: Tensor) -> Tensor:
+        """The strided 1 x 1 convolution, done by dropping rows and columns first."""
         return nn.functional.conv2d(input[:, :, :: self.stride[0], :: self.stride[1]], self.weight)
 
 

@@ -39,6 +39,7 @@ class WideBlock(nn.Module):
         self.projection = nn.Conv2d(inputs, outputs, 1, stride, bias=False) if inputs != outputs else None
 
     def forward(self, maps: Tensor) -> Tensor:
+        """The branch plus the shortcut. A projection sees the activated maps, and the identity the raw ones."""
         active = self.activation(maps)
         total: Tensor = self.branch(active) + (maps if self.projection is None else self.projection(active))
         return total

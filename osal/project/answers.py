@@ -104,6 +104,7 @@ class AnswerLog:
         return len(self.history) + len(self.events), len(self.batches), self._recalled, *self.classes
 
     def answer(self, key: bytes) -> str:
+        """The answer that stands for an image, or `WITHDRAWN` if it has none."""
         return self.latest[key].answer if key in self.latest else WITHDRAWN
 
     def answer_at(self, place: int) -> Answer:
@@ -118,6 +119,7 @@ class AnswerLog:
         return stored if name == stored.answer else replace(stored, answer=name)
 
     def counts(self) -> dict[str, int]:
+        """How many images have each class, "unknown" and "skip" as their answer."""
         counted = Counter(answer.answer for answer in self.latest.values())
         return {name: counted[name] for name in (*self.classes, *RESERVED_ANSWERS)}
 
@@ -205,14 +207,17 @@ class AnswerLog:
         self._store.note(recalled=len(self.batches))
 
     def relocate(self, source: Mapping[str, str]) -> None:
+        """Record where the project's images are."""
         self._store.note(source=source)
 
     def add_class(self, name: str) -> None:
+        """Add a class after the others, and note how many answers were given without it."""
         classes = valid_classes([*self.classes, name])
         self.added[classes[-1]] = len(self.history)
         self._set_classes(classes, {"add": classes[-1]})
 
     def rename(self, old: str, new: str) -> None:
+        """Give a class another name, which its answers follow."""
         old = self._class(old)
         renamed = valid_classes([new if name == old else name for name in self.classes])
         self._relabel(old, renamed[self.classes.index(old)], renamed)

@@ -57,6 +57,7 @@ class Audit:
 
 
 def require_whole(waiting: int) -> None:
+    """Refuse an audit while any images are waiting to be embedded."""
     if waiting:
         raise OsalError(f"an audit samples the whole pool, and {waiting:,} images are not embedded yet")
 

@@ -54,6 +54,7 @@ class Catalogue:
             return dict(database.execute("SELECT id, problem FROM files WHERE present AND problem != '' ORDER BY id"))
 
     def digests(self) -> set[bytes]:
+        """The digests of the images whose embeddings are stored."""
         with self._database() as database:
             return {digest for (digest,) in database.execute("SELECT digest FROM vectors")}
 
@@ -70,6 +71,7 @@ class Catalogue:
             raise OsalError(f"{self.folder} holds embeddings of width {row[0]}, not {width}")
 
     def add_files(self, files: Collection[File]) -> None:
+        """Store these files, each in place of an earlier one with its id."""
         if files:
             with self._database(writing=True) as database:
                 database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", files)

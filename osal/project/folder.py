@@ -39,6 +39,7 @@ class ProjectFolder:
 
     @contextmanager
     def store(self) -> Iterator[ProjectStore]:
+        """The project's database, open for the length of a `with` block."""
         with ProjectStore.read(self.folder) as store:
             yield store
 

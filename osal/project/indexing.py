@@ -71,6 +71,7 @@ class Indexer:
             yield from self._take_all(self.waiting())
 
     def finish(self) -> None:
+        """Take all the remaining steps, and return when they are done."""
         for _ in self.steps(wait=True):
             pass
 
@@ -83,6 +84,7 @@ class Indexer:
         return len(self.waiting())
 
     def take_first(self, ids: Collection[str]) -> None:
+        """Index these images ahead of the rest. Ids that are done, or not in the source, are passed over."""
         rows = sorted(self.rows[name] for name in ids if name in self.rows and not self._is_done(name))
         for _ in self._take_all(np.array(rows, np.int64)):
             pass

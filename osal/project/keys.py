@@ -16,10 +16,12 @@ class Keys:
         self._unsaved: dict[bytes, bytes] = {}
 
     def aliases(self) -> dict[bytes, bytes]:
+        """The key for each digest that is not its own."""
         with ProjectStore.read(self.folder) as store:
             return store.aliases() | self._unsaved
 
     def of(self, digests: list[bytes]) -> list[bytes]:
+        """The key for each of these digests."""
         aliases = self.aliases()
         return [aliases.get(digest, digest) for digest in digests]
 
@@ -43,6 +45,7 @@ class Keys:
                     store.add_picture(digest, picture, _key_for(store, digest, picture, earlier.get(digest)))
 
     def showing(self, picture: bytes) -> list[bytes]:
+        """The keys of the files that show the picture with this hash."""
         with ProjectStore.read(self.folder) as store:
             return store.keys_showing(picture)
 

@@ -47,10 +47,12 @@ class ProjectModel:
 
     @property
     def has_known_label(self) -> bool:
+        """Whether any image is labelled with a class, without which nothing can be predicted."""
         return bool((self.fit.labels >= 0).any())
 
     @property
     def predictor(self) -> Predictor:
+        """The fitted predictor. It is an `OsalError` to ask before any class has a label."""
         if not self.has_known_label:
             raise OsalError(f"{self.pool.project.folder} has no label of any class yet; `osal label` asks for some")
         return self.fit.predictor

@@ -32,6 +32,7 @@ class Deployed(nn.Module):
         self.network = predictor.network
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The labels' positions, the confidences and the scores, each of length N."""
         embeddings = self.embedder.from_pixels(pixels.permute(0, 3, 1, 2) / 255)
         features = self.network.features(embeddings)
         scores = self.detector.score(Activations(self.network, features)).float().to(pixels.device)

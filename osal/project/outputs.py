@@ -46,6 +46,7 @@ class Output:
     labels: Array
 
     def said(self, row: int) -> Said:
+        """What the output said in the row at this position."""
         label, source, confidence, score = self.labels[row].item()
         return Said(self.keys[row], self.names[label], SOURCES[source], confidence, score)
 

@@ -32,6 +32,7 @@ class Cache:
         return found
 
     def put(self, values: Mapping[bytes, bytes]) -> None:
+        """Keep each value under its key. A failure to write is passed over, as a cache can be made again."""
         rows = [(key, value, zlib.crc32(value, zlib.crc32(key))) for key, value in values.items()]
         with suppress(sqlite3.Error, OSError, OverflowError), self._database() as database, database:
             database.executemany("INSERT OR REPLACE INTO kept VALUES (?, ?, ?)", rows)

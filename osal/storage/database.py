@@ -36,6 +36,7 @@ def select(database: sqlite3.Connection, table: str, column: str, keys: Sequence
 
 
 def placeholders(count: int) -> str:
+    """The question marks for so many parameters of a query, such as `?,?,?`."""
     return ",".join("?" * count)
 
 

@@ -65,10 +65,12 @@ class ProjectStore(Store):
         return row or (None, None)
 
     def keys_showing(self, picture: bytes) -> list[bytes]:
+        """The keys of the files that show the picture with this hash, sorted."""
         rows = self._database.execute("SELECT DISTINCT key FROM pictures WHERE picture = ? ORDER BY key", (picture,))
         return [key for (key,) in rows]
 
     def add_picture(self, digest: bytes, picture: bytes, key: bytes) -> None:
+        """Record the hash of the picture, and the key, of the file with this digest."""
         with self.transaction():
             self._database.execute("INSERT OR REPLACE INTO pictures VALUES (?, ?, ?)", (digest, picture, key))
 
@@ -81,6 +83,7 @@ class ProjectStore(Store):
         return self._database.execute("SELECT id, key FROM former_names").fetchall()
 
     def add_former_names(self, names: Iterable[tuple[str, bytes]]) -> None:
+        """Record pairs of an id and the key that it once stood for. Known pairs are passed over."""
         with self.transaction():
             self._database.executemany("INSERT OR IGNORE INTO former_names VALUES (?, ?)", names)
 
@@ -104,6 +107,7 @@ class ProjectStore(Store):
                 yield StoredOutput(name, note, *self._database.execute(statement, (name,)).fetchone())
 
     def has_output(self, name: str) -> bool:
+        """Whether a prediction or an export is recorded under this name."""
         return bool(self._database.execute("SELECT 1 FROM outputs WHERE name = ?", (name,)).fetchone())
 
     def add_output(self, output: StoredOutput) -> None:

@@ -102,18 +102,22 @@ class Store:
             yield self._database
 
     def facts(self) -> dict[str, Any]:
+        """Everything that `note` has stored, by name."""
         return {name: json.loads(value) for name, value in self._database.execute("SELECT name, value FROM facts")}
 
     def note(self, **facts: Any) -> None:
+        """Store each value as JSON, in place of an earlier one of its name."""
         with self.transaction():
             rows = [(name, json.dumps(value)) for name, value in facts.items()]
             self._database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
 
     def proposal(self, round: int) -> Proposal | None:
+        """The batch that was proposed in this round, if one was."""
         row = self._database.execute("SELECT ids, state, notes FROM proposals WHERE round = ?", (round,)).fetchone()
         return Proposal(*map(json.loads, row)) if row else None
 
     def proposals(self) -> dict[int, Proposal]:
+        """Each round's proposed batch, in the order of the rounds."""
         rows = self._database.execute("SELECT round, ids, state, notes FROM proposals ORDER BY round")
         return {round: Proposal(*map(json.loads, parts)) for round, *parts in rows}
 
@@ -124,18 +128,22 @@ class Store:
             self._database.execute("INSERT INTO proposals VALUES (?, ?, ?, ?)", (round, *values))
 
     def answers(self) -> list[Answer]:
+        """Every recorded answer, the oldest first, also those that later ones replace."""
         rows = self._database.execute(f"SELECT {ANSWER_COLUMNS} FROM answers ORDER BY sequence")
         return [Answer(*row) for row in rows]
 
     def record(self, answers: Iterable[Answer]) -> None:
+        """Append the answers to the log: all of them, or none."""
         with self.transaction():
             rows = (tuple(vars(answer).values()) for answer in answers)
             self._database.executemany(f"INSERT INTO answers ({ANSWER_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
     def metrics(self) -> list[dict[str, Any]]:
+        """What `measure` stored for each round, in order."""
         return [json.loads(value) for (value,) in self._database.execute("SELECT value FROM metrics ORDER BY round")]
 
     def measure(self, round: int, metrics: Mapping[str, Any]) -> None:
+        """Store a round's metrics, which must be fit for JSON."""
         with self.transaction():
             self._database.execute("INSERT INTO metrics VALUES (?, ?)", (round, json.dumps(metrics)))
 

@@ -42,6 +42,7 @@ def joined(parts: Iterable[Array], count: int) -> Array:
 
 
 def joined_tensor(parts: Iterable[Tensor], count: int, device: torch.device) -> Tensor:
+    """The parts, of `count` rows in all, as one tensor. They are on `device` already."""
     if device.type != "cpu":
         return torch.cat(list(parts))
     return torch.from_numpy(joined((part.numpy() for part in parts), count))
@@ -56,6 +57,7 @@ class Lazy:
 
     @classmethod
     def of(cls, tensor: Tensor) -> "Lazy":
+        """The rows of a tensor that is computed already."""
         return cls(len(tensor), lambda rows: tensor[rows])
 
     def __len__(self) -> int:
@@ -65,7 +67,9 @@ class Lazy:
         return self.compute(rows)
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Lazy":
+        """The function of these rows, computed whenever some are asked for."""
         return Lazy(self.count, lambda rows: function(self[rows]))
 
     def numpy(self) -> Array:
+        """Compute all rows, block by block, into one array."""
         return joined((self[block].cpu().numpy() for block in blocks(self.count)), self.count)

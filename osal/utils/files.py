@@ -20,6 +20,7 @@ LARGEST_YAML = 10**6
 
 
 def cache_folder(name: str) -> Path:
+    """The folder of this name in `OSAL_CACHE`, or else in the user's cache. It is made if it is missing."""
     folder = Path(os.environ.get("OSAL_CACHE") or platformdirs.user_cache_dir("osal")) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -59,17 +60,20 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def require_empty(folder: Path) -> None:
+    """Refuse a path that exists, unless it is a folder with nothing but hidden files."""
     # A kill during creation leaves only hidden files.
     if folder.exists() and not (folder.is_dir() and all(child.name.startswith(".") for child in folder.iterdir())):
         raise OsalError(f"{folder} exists and is not an empty folder; choose another")
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text, so that the file is replaced whole or not at all."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
 def require_within(size: int, largest: int, name: object) -> None:
+    """Refuse the file `name` if its size is over `largest`, both in bytes."""
     if size > largest:
         raise OsalError(f"{name} is over the limit of {largest // 10**6:,} MB for such a file")
 

@@ -174,6 +174,7 @@ def members_of(assignment: Array, count: int) -> list[Array]:
 
 
 def group_sums(points: Array, assignment: Array) -> Array:
+    """The sum of each group's points, groups x width. `assignment` has each point's group, counted from 0."""
     membership = sparse.csr_array((np.ones(len(points), np.float32), (assignment, np.arange(len(points)))))
     sums: Array = membership @ points
     return sums
@@ -216,4 +217,5 @@ def _components(first: Array, second: Array, size: int) -> tuple[int, Array]:
 
 
 def sample(rows: Array, count: int, rng: Generator) -> Array:
+    """`count` of the rows, drawn without replacement, or all of them if there are no more."""
     return rows if len(rows) <= count else rows[rng.choice(len(rows), count, replace=False)]

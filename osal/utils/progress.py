@@ -12,6 +12,7 @@ _tracker: ContextVar[Tracker | None] = ContextVar("tracker", default=None)
 
 
 def track(steps: Sequence[T], description: str) -> Iterable[T]:
+    """The steps, with their progress shown if a tracker is set."""
     tracker = _tracker.get()
     return tracker(steps, description) if tracker else steps
 

@@ -64,6 +64,7 @@ class Table:
 
 
 def column_name(title: str) -> str:
+    """A column's title in lower case, with _ between its words."""
     return "_".join(title.lower().split())
 
 
@@ -101,6 +102,7 @@ def is_osal_table(path: Path) -> bool:
 
 
 def data_frame(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> "DataFrame":
+    """A DataFrame with exactly these columns, also where there are no rows."""
     import pandas  # slow to import, and no command needs it
 
     return pandas.DataFrame(list(rows), columns=list(columns))

@@ -69,10 +69,12 @@ def reader_for(source: str) -> Reader:
 
 
 def locate(source: str) -> str:
+    """A name for the source that holds in any working directory."""
     return reader_for(source).locate(source)
 
 
 def is_benchmark(source: str) -> bool:
+    """Whether a benchmark prescribes the source's images, so that none may be left out."""
     reader = reader_for(source)
     return reader.is_benchmark(reader.locate(source))
 
@@ -98,11 +100,13 @@ def read_labelled(source: str, classes: Collection[str] = ()) -> Dataset:
 
 
 def read_unlabelled(source: str, n_classes: int) -> Samples:
+    """The source's images as additions to a pool of `n_classes` classes: unknown, unless a list says otherwise."""
     reader = reader_for(source)
     return _require_images(reader.read_unlabelled(reader.locate(source), n_classes), source, {})
 
 
 def read_all(source: str) -> Samples:
+    """Every image of the source, whatever its split. A source without any is refused."""
     return _read_all(source)[0]
 
 

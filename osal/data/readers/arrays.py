@@ -94,4 +94,5 @@ def images_in(array: Array, name: str) -> Array:
 
 
 def items_in(array: Array, name: str) -> Array:
+    """The array as embeddings if it has at most two axes, or else as images. `name` stands for it in errors."""
     return embeddings_in(array, name) if array.ndim <= 2 else images_in(array, name)

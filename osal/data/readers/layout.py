@@ -41,6 +41,7 @@ class Folder:
 
     @cached_property
     def labels(self) -> Labels | None:
+        """What the folder's label files say, or None if it has none with labels."""
         return read_labels(self.path)
 
     def wrapped(self, classes: Collection[str]) -> "Folder | None":
@@ -71,6 +72,7 @@ class Folder:
         return self.children.keys()
 
     def class_keys(self) -> set[str]:
+        """The `class_key` of each class folder, here or in the folder below that holds the classes."""
         holder = self.holding_classes() or self
         return set(map(class_key, holder.class_folders(())))
 

@@ -33,6 +33,7 @@ class Listed:
     lines: Array
 
     def require_images(self) -> None:
+        """Refuse the list at the first line whose image is missing."""
         for number, file in zip(self.lines, self.samples.items, strict=True):
             if not os.path.isfile(file):  # noqa: PTH113 (several times faster than Path on long lists)
                 raise OsalError(f"{self.path}, line {number}: no image at {file}")

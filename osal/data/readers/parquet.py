@@ -88,6 +88,7 @@ class Shard:
         return cls(file, name, table, column_name(content), class_names)
 
     def ids(self) -> list[str]:
+        """Each row's number, after the shard's name and a slash if it has a name."""
         prefix = f"{self.name}/" if self.name else ""
         return [f"{prefix}{row}" for row in range(len(self.table))]
 

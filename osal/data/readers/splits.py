@@ -32,10 +32,12 @@ def split_word(name: str) -> str:
 
 
 def is_train(name: str) -> bool:
+    """Whether the name is a word for the training split."""
     return split_word(name) in TRAIN_WORDS
 
 
 def is_test(name: str) -> bool:
+    """Whether the name is a word for a split that can serve as the test set."""
     return split_word(name) in TEST_WORDS
 
 

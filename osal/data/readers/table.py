@@ -78,6 +78,7 @@ def paths_in(table: Table) -> list[str]:
 
 
 def splits_in(table: Table) -> list[str] | None:
+    """Each row's split, or None if no column gives it."""
     return split_column(table.header, lambda name: table.column([name]))
 
 

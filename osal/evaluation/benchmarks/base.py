@@ -17,9 +17,11 @@ class Classes:
     data: list[str]
 
     def to_known(self, labels: Array) -> Array:
+        """Renumber the data's labels by the known classes. Every other class becomes unknown."""
         return to_known(labels, self.data, self.known)
 
     def to_data(self, labels: Array) -> Array:
+        """Renumber labels of the known classes by the data's classes. Negative ones stay."""
         positions = np.array([self.data.index(name) for name in self.known])
         return np.where(labels >= 0, positions[labels.clip(0)], labels)
 

@@ -31,4 +31,5 @@ def write_batch(batch: Issued, classes: list[str], folder_name: str, out: Path) 
 
 
 def config_path(tasks: Path) -> Path:
+    """Where the labelling interface for this file of tasks is written."""
     return tasks.with_suffix(".xml")

@@ -39,6 +39,7 @@ class Annotation:
 
 
 def is_flat_export(header: list[str]) -> bool:
+    """Whether the columns are those that Label Studio adds to an export with a row for each annotation."""
     return "annotation_id" in header or {"annotator", "lead_time"} <= set(header)
 
 

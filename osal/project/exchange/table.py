@@ -20,6 +20,7 @@ def batch_rows(batch: Issued, paths: Mapping[str, str]) -> Iterator[dict[str, ob
 
 
 def write_batch(batch: Issued, paths: Mapping[str, str], out: Path) -> None:
+    """Write the batch as CSV, with empty labels. `paths` has the file for each id."""
     write_csv(out, BATCH_COLUMNS, batch_rows(batch, paths))
 
 

@@ -75,9 +75,11 @@ class Draft:
         self._misspelt: dict[str, bool] = {}
 
     def refusal(self, cause: str) -> OsalError:
+        """The error that refuses the whole import, for the caller to raise."""
         return OsalError(f"nothing of {self.name} was imported: {cause}")
 
     def complain(self, entry: Entry, problem: str) -> None:
+        """Note a problem with an entry. `require_sound` reports the problems together."""
         self._problems.append(f"{entry.where}: {problem}")
 
     def require_sound(self) -> None:

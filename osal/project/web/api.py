@@ -78,6 +78,7 @@ class Api:
         }
 
     def batch(self, _: Json) -> Json:
+        """The batch for the page. Its `items` are None while it is being prepared."""
         issued = self.worker.batch()
         return self._issued(issued) if issued else {"items": None}
 
@@ -147,6 +148,7 @@ class Api:
                 raise OsalError(f"cannot read that photo: {error.reason}") from None
 
     def add_class(self, request: Json) -> Json:
+        """Add the class with the request's `name`, and answer with the project's new state."""
         with self.project.writing() as log:
             log.add_class(NewClass.parse(request).name)
         return self.state({})

@@ -69,6 +69,7 @@ class BatchWorker:
             thread.join()
 
     def wake(self) -> None:
+        """Have the worker look for work at once. This does not wait for it."""
         self._wake.set()
 
     def batch(self) -> Issued | None:

@@ -37,6 +37,7 @@ class Cell:
 
     @classmethod
     def of(cls, settings: Settings, content: dict[str, Any]) -> "Cell":
+        """The cell for these settings, keyed by them, by the code that they run and by the data's `content`."""
         methods = methods_of(settings)
         users_code = users_code_digest(methods)
         code = osal_code_digest(methods | {"encoder": _encoder_of(settings)})
@@ -65,6 +66,7 @@ def playable(settings: Settings) -> Settings:
 
 
 def methods_of(settings: Settings) -> Methods:
+    """The choice of each kind of method that a cell with these settings runs."""
     return {kind: getattr(playable(settings), kind) for kind in registry.USERS_KINDS}
 
 
@@ -74,6 +76,7 @@ def measures_threshold(settings: Settings) -> bool:
 
 
 def content_of(plan: Plan) -> dict[str, Any]:
+    """What identifies the plan's data, with a fingerprint of each set of its benchmark."""
     sets = plan.benchmark.sets if plan.benchmark else {}
     return plan.identity() | {"benchmark": {name: samples.fingerprint() for name, samples in sets.items()}}
 

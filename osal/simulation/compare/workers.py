@@ -21,10 +21,12 @@ MOST_DEFAULT_JOBS = 8  # each holds the data and torch, a gigabyte or so
 
 
 def default_jobs(threads: int) -> int:
+    """As many processes of `threads` threads as the cores allow, from 1 to `MOST_DEFAULT_JOBS`."""
     return max(1, min(int(loky.cpu_count()) // threads, MOST_DEFAULT_JOBS))
 
 
 def in_this_process(work: Work) -> Outcomes:
+    """Play the cells one after another, each when its outcome is asked for."""
     return ((cell, play(cell, checkpoint)) for cell, checkpoint in work)
 
 
