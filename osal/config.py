@@ -23,9 +23,11 @@ from pydantic import (
 )
 
 from osal.errors import OsalError, brief, not_among
+from osal.utils.calls import device_name
 from osal.utils.files import read_yaml
 
 BATCH_SETTINGS = {"spot_checks", "defer_duplicates"}
+EXPECTED_METHOD = "expected a name, a class or an instance"
 FILE_AND_CLASS = re.compile(r"(?P<file>.+\.py)(:(?P<class>\w+))?")
 KEPT_CLASS = re.compile(r"\w+@(?P<key>[0-9a-f]{32})")  # never a path: only a pickle that osal wrote is loaded
 
@@ -59,7 +61,9 @@ class Options(BaseModel):
             name = prefix + ".".join(map(str, problem["loc"]))
             if problem["type"] == "extra_forbidden":
                 raise not_among("setting", name, cls._setting_names(prefix)) from None
-            raise OsalError(f"{name} = {brief(problem['input'])}: {problem['msg'].lower()}") from None
+            is_no_method = problem["type"] == "model_type" and problem["ctx"]["class_name"] == Choice.__name__
+            cause = EXPECTED_METHOD if is_no_method else problem["msg"].lower()
+            raise OsalError(f"{name} = {brief(problem['input'])}: {cause}") from None
 
     @classmethod
     def _setting_names(cls, prefix: str) -> list[str]:
@@ -87,7 +91,7 @@ class Choice(BaseModel):
         try:
             return cls.model_validate(value)
         except ValidationError:
-            raise OsalError(f"{what} = {brief(value)}: expected a name, a class or an instance") from None
+            raise OsalError(f"{what} = {brief(value)}: {EXPECTED_METHOD}") from None
 
     @model_validator(mode="wrap")
     @classmethod
@@ -188,7 +192,7 @@ class ModelSettings(Options):
     holdout: Annotated[float, Field(ge=0, le=0.5)] = 0.1
 
     seed: NonNegativeInt = 0
-    device: str = "auto"
+    device: Annotated[str, BeforeValidator(device_name)] = "auto"
 
 
 class QuerySettings(ModelSettings):

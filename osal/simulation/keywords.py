@@ -1,10 +1,11 @@
 """The settings as keywords of Python calls, and from such keywords to text that can be stored."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict
 
+import torch
 from torch import nn
 
 from osal import registry
@@ -33,7 +34,7 @@ class ModelKeywords(TypedDict, total=False):
     accept: Annotated[float, 'The share of knowns that the rule "accept" keeps. By default 0.95.']
     precision: Annotated[float, "Take the lowest threshold that is expected to reach this precision on the pool."]
     seed: Annotated[int, "Decides every random number. By default 0."]
-    device: Annotated[str, '"cpu", "cuda", "mps" or another of torch\'s names. By default the best at hand.']
+    device: Annotated[str | torch.device, '"cpu", "cuda", "mps" or another of torch\'s. By default the best at hand.']
 
 
 class BatchKeywords(TypedDict, total=False):
@@ -51,7 +52,7 @@ class TrainKeywords(ModelKeywords, total=False):
     unlabeled: Annotated[Source, "More images for the pool, which are unknown unless a list says otherwise."]
     initial: Annotated[int | Literal["all"], "The labels of each known class at the start."]
     known: Annotated[int, "How many classes are known. The seed draws them."]
-    known_classes: Annotated[str | Sequence[str], "The known classes by name, in place of `known`."]
+    known_classes: Annotated[str | Sequence[str | int], "The known classes by name or number, in place of `known`."]
     unknown_share: Annotated[float, "Thin the pool until this share of it is unknown."]
     pool_size: Annotated[int, "Use only this many training images."]
     separate_copies: Annotated[bool, "Keep copies of a test image out of the pool. By default true."]
@@ -98,7 +99,17 @@ def as_text(keywords: Mapping[str, Any]) -> dict[str, Any]:
             module = Module.around(keywords[name], Settings.parse({"image_size": keywords.get(size)}).image_size)
             module.keep()
             named[name] = module.name
+    classes = keywords.get("known_classes")
+    if isinstance(classes, Iterable) and not isinstance(classes, str | bytes | Mapping):
+        named["known_classes"] = [_class_name(each) for each in classes]
     for kind in registry.USERS_KINDS:
         if isinstance(keywords.get(kind), type | Options):
             named[kind] = registry.storable(kind, keywords[kind]).model_dump()
     return named
+
+
+def _class_name(label: Any) -> Any:
+    """A whole number as text, which is how an array's classes are named. The settings refuse what else is no text."""
+    value = label.tolist() if hasattr(label, "tolist") else label
+    is_whole = type(value) is int or (isinstance(value, float) and value.is_integer())
+    return str(int(value)) if is_whole else value

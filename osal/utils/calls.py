@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 import typing
 from collections.abc import Callable, Iterator, Set
 from typing import Any, ParamSpec, TypeVar, Unpack
@@ -26,7 +27,8 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
         except TypeError as error:
             raise OsalError(f"{function.__name__}: {error}") from None
         for name, value in bound.arguments.items():
-            bound.arguments[name] = _converted(signature.parameters[name], value)
+            given = device_name(value) if name == "device" else value
+            bound.arguments[name] = _converted(signature.parameters[name], given)
         return function(*bound.args, **bound.kwargs)
 
     *named, last = signature.parameters.values()
@@ -35,6 +37,12 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
         checked.__signature__ = signature.replace(parameters=[*named, *_keywords(options)])  # type: ignore[attr-defined]
         checked.__doc__ = _with_keywords(inspect.cleandoc(function.__doc__ or ""), options)
     return checked
+
+
+def device_name(value: Any) -> Any:
+    """The name of a `torch.device`. Anything else stays as it is."""
+    torch = sys.modules.get("torch")  # slow to import, and whoever has a device has imported it
+    return str(value) if torch and isinstance(value, torch.device) else value
 
 
 def _converted(parameter: inspect.Parameter, value: Any) -> Any:
