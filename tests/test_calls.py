@@ -8,6 +8,7 @@ import typing
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from projects import shown_in, stored, write_answers
 
 import osal
@@ -56,6 +57,38 @@ def test_a_wrong_type_is_an_osal_error(name, tmp_path, monkeypatch):
         with pytest.raises(OsalError):
             CALLS[name](**required | {wrong: object()})
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("classes", [[0, 2], np.array([0.0, 2.0]), torch.tensor([0, 2])])
+def test_known_classes_may_be_numbers_and_a_device_may_be_torch_s(classes, tmp_path):
+    labels = np.arange(120) % 3
+    points = np.random.default_rng(0).normal(size=(120, 8)) + 4 * np.eye(8)[labels]
+    device = torch.device("cpu")
+    osal.run(data=(points, labels), known_classes=classes, device=device, rounds=0, out=tmp_path / "run")
+    assert list(map(str, osal.load(tmp_path / "run", device=device).predict(points[[0, 2]]))) == ["0", "2"]
+    assert osal.OpenSetClassifier(device=device).fit(points, labels).score(points, labels) > 0.8
+
+
+@pytest.mark.parametrize("strategy", [3, len])
+def test_what_is_no_method_is_refused_in_plain_words(strategy):
+    with pytest.raises(OsalError, match=r"^strategy = .*: expected a name, a class or an instance$"):
+        osal.ActiveLearner(np.eye(4), ["ant"], strategy=strategy)
+
+
+def test_teaching_advises_no_flag_of_the_command_line(project):
+    opened = osal.Project(project)
+    name = opened.query(1)["id"][0]
+    opened.teach({name: "ant"})
+    for answers, advice in (
+        ({name: "bee"}, "overwrite=True"),
+        ({name: "wasp"}, "give a class of the project"),
+        (pd.DataFrame({"id": [name], "label": "ant", "source": "sure"}), "checked=True"),
+        (pd.DataFrame({"shot": [name], "label": "ant"}), "column to `id`"),
+        (pd.DataFrame({"id": [name], "verdict": "ant"}), "column to `label`"),
+    ):
+        with pytest.raises(OsalError, match=advice) as refusal:
+            opened.teach(answers)
+        assert "--" not in str(refusal.value)
 
 
 def test_a_project_takes_and_gives_tables(project):

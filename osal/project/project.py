@@ -10,6 +10,7 @@ import pandas as pd
 from osal.data.memory import Images
 from osal.errors import OsalError, brief
 from osal.project.exchange import table
+from osal.project.exchange.remedies import FOR_TEACHING
 from osal.project.folder import ProjectFolder
 from osal.project.imports.applying import Imported
 from osal.project.imports.draft import ImportOptions
@@ -113,8 +114,9 @@ class Project:
             >>> project.teach({"IMG_1.jpg": "church"}, overwrite=True).new
             1
         """
-        entries = table.entries(_as_table(answers), None, None)
-        return import_entries(self._opened, entries, "the answers", ImportOptions(overwrite=overwrite, checked=checked))
+        entries = table.entries(_as_table(answers), None, None, FOR_TEACHING)
+        options = ImportOptions(overwrite=overwrite, checked=checked, remedies=FOR_TEACHING)
+        return import_entries(self._opened, entries, "the answers", options)
 
     @public
     def predict(self, X: "Images | None" = None, *, precision: float | None = None) -> pd.DataFrame:

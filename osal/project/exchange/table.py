@@ -7,6 +7,7 @@ from osal.errors import OsalError
 from osal.project.answers import Issued
 from osal.project.exchange.columns import chosen
 from osal.project.exchange.entry import Entry
+from osal.project.exchange.remedies import FOR_FILES, Remedies
 from osal.utils.tables import LABEL_COLUMNS, PATH_COLUMNS, Table, write_csv
 
 BATCH_COLUMNS = ("id", "label", "suggestion", "round", "path")
@@ -24,12 +25,14 @@ def write_batch(batch: Issued, paths: Mapping[str, str], out: Path) -> None:
     write_csv(out, BATCH_COLUMNS, batch_rows(batch, paths))
 
 
-def entries(table: Table, image_column: str | None, label_column: str | None) -> list[Entry]:
+def entries(
+    table: Table, image_column: str | None, label_column: str | None, remedies: Remedies = FOR_FILES
+) -> list[Entry]:
     """An entry for each row that has a label."""
     image = table.find([chosen(image_column, table.header)] if image_column else IMAGE_COLUMNS)
     if image is None:
-        raise OsalError(f"expected the column id, found {', '.join(table.header)}; name one with --image-column")
-    labels = _labels(table, image, label_column)
+        raise OsalError(f"expected the column id, found {', '.join(table.header)}; {remedies.no_image_column}")
+    labels = _labels(table, image, label_column, remedies)
     rounds = table.column(["round"])
     paths = table.column([] if image_column else PATH_COLUMNS)
     found = []
@@ -42,7 +45,7 @@ def entries(table: Table, image_column: str | None, label_column: str | None) ->
     return found
 
 
-def _labels(table: Table, image: str, label_column: str | None) -> list[str]:
+def _labels(table: Table, image: str, label_column: str | None, remedies: Remedies) -> list[str]:
     if label_column:
         return table.column([chosen(label_column, table.header)])
     if table.find(LABEL_COLUMNS):
@@ -50,5 +53,5 @@ def _labels(table: Table, image: str, label_column: str | None) -> list[str]:
     labels = table.one_hot_labels(besides=(image, "split", *IMAGE_COLUMNS))
     if labels is None:
         found = ", ".join(table.header)
-        raise OsalError(f"expected the columns id and label, found {found}; name the label's with --label-column")
+        raise OsalError(f"expected the columns id and label, found {found}; {remedies.no_label_column}")
     return labels

@@ -52,7 +52,8 @@ def apply(draft: Draft) -> Imported:
         by_effect = _by_effect(_agreed(statements, draft), log, draft.options.overwrite)
         for each in by_effect["conflict"]:
             stored = log.answer(each.target.key)
-            problem = f"{each.target.id} is {each.answer!r}, but was answered {stored!r} (--overwrite replaces that)"
+            remedy = draft.options.remedies.contradiction
+            problem = f"{each.target.id} is {each.answer!r}, but was answered {stored!r} ({remedy})"
             draft.complain(each.entry, problem)
         draft.require_sound()
         number = _record(log, draft.name, by_effect["new"], by_effect["unchanged"])

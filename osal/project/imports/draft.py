@@ -10,6 +10,7 @@ from osal.errors import OsalError, not_among
 from osal.project.answers import WITHDRAWN
 from osal.project.class_names import looks_misspelt, plain
 from osal.project.exchange.entry import Entry
+from osal.project.exchange.remedies import FOR_FILES, Remedies
 from osal.project.folder import ProjectFolder
 from osal.project.indexing import Indexer
 
@@ -18,7 +19,7 @@ SHOWN_PROBLEMS = 10
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """`import_answers` explains each."""
+    """`import_answers` explains each but `remedies`, the advice that a refusal gives."""
 
     overwrite: bool = False
     checked: bool = False
@@ -28,6 +29,7 @@ class ImportOptions:
     map: Mapping[str, str] = field(default_factory=dict)
     ignore: Sequence[str] = ()
     ignore_rows: Sequence[str | int] = ()
+    remedies: Remedies = FOR_FILES
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Draft:
         shown = self._problems[:SHOWN_PROBLEMS]
         if len(self._problems) > SHOWN_PROBLEMS:
             shown.append(f"and {len(self._problems) - SHOWN_PROBLEMS:,} more")
-        raise self.refusal(f"{'; '.join(shown)}. --ignore-row passes over a row, by its number or its image")
+        raise self.refusal(f"{'; '.join(shown)}. {self.options.remedies.faulty_row}")
 
     def without_ignored_rows(self, entries: Sequence[Entry]) -> list[Entry]:
         """The entries that `ignore_rows` does not name. The others are counted as passed over."""
@@ -154,4 +156,4 @@ class Draft:
             self.complain(entry, "no such class")
             return
         error = not_among("class", entry.answer.strip(), [*self.log.classes, *RESERVED_ANSWERS])
-        self.complain(entry, f"{error} (--map OLD=NEW translates a name, and --ignore NAME passes over it)")
+        self.complain(entry, f"{error} ({self.options.remedies.no_such_class})")

@@ -35,6 +35,7 @@ class Meanings:
 
     def __init__(self, draft: Draft) -> None:
         self._log = log = draft.log
+        self._remedies = draft.options.remedies
         self._files = draft.project.catalogue.files()
         self._asked = {(batch.round, each.id): each.key for batch in log.batches for each in batch.questions}
         with draft.project.store() as store:
@@ -70,8 +71,7 @@ class Meanings:
         # A row that was imported before, for the image that had the name then, is no answer to the open question.
         if len(still_open) == 1 and self._imported[first, answer] <= set(still_open):
             return Target(first, still_open[0])
-        remedy = "keep a batch's column `round`, or give --current-names"
-        raise OsalError(f"{first} has been the name of {len(meant)} different images ({remedy})")
+        raise OsalError(f"{first} has been the name of {len(meant)} different images ({self._remedies.reused_name})")
 
     @cached_property
     def _open(self) -> set[tuple[str, bytes]]:

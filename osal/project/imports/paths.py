@@ -44,7 +44,7 @@ def add_path(draft: Draft, path: Path, prefix: str = "") -> None:
     elif rows := _imagefolder_rows(path, prefix):
         _add_imagefolder(draft, path, rows)
     elif path.resolve().name in ("sure", "doubtful") and not draft.options.checked:
-        raise draft.refusal(returning.UNRECORDED)
+        raise returning.unchecked_refusal(draft, returning.UNRECORDED)
     else:
         _add_examples(draft, path)
 

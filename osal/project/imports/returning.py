@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 
+from osal.errors import OsalError
 from osal.project import outputs
 from osal.project.answers import WITHDRAWN
 from osal.project.class_names import plain
@@ -14,15 +15,14 @@ from osal.project.imports.names import add_named
 from osal.project.outputs import Output, Said
 from osal.utils.outputs import BATCH_COLUMNS
 
-CHECKED = "if a person has checked every label in it, --checked says so"
 UNRECORDED = (
     "it holds a model's labels, and this project has no record of writing them, so osal cannot tell which were changed."
     " They may be from another project, a read-only one or an earlier release, or have lost the column `score`."
-    f" Import only the changed rows' id and label, or edit a new prediction or export; {CHECKED}"
+    " Import only the changed rows' id and label, or edit a new prediction or export"
 )
 COPIED = (
     "from an earlier prediction or export. If it is an edited copy of that, import the original with all its columns,"
-    f" or in its place in the export; {CHECKED}"
+    " or in its place in the export"
 )
 PROBES = 21  # rows that are enough to rule an output out
 COARSEST = 0.005  # a spreadsheet may have rounded a number, to no fewer than two decimals
@@ -36,7 +36,7 @@ def add_table(draft: Draft, entries: Sequence[Entry]) -> None:
         return
     columns = entries[0].cells
     if _label_column(draft) == "suggestion" and BATCH_COLUMNS.issubset(columns) and not draft.options.checked:
-        raise draft.refusal(f"its column `suggestion` holds the model's labels; {CHECKED}")
+        raise unchecked_refusal(draft, "its column `suggestion` holds the model's labels")
     if found := recognise(draft, entries):
         add_returned(draft, entries, found)
         return
@@ -68,7 +68,7 @@ def require_no_model_labels(draft: Draft, entries: Sequence[Entry]) -> None:
         source = plain(entry.cells.get("source", ""))
         has_numbers = all(entry.cells.get(name, "").strip() for name in ("confidence", "score"))
         if source in ("sure", "doubtful") or (has_numbers and source != "person"):
-            raise draft.refusal(UNRECORDED)
+            raise unchecked_refusal(draft, UNRECORDED)
 
 
 def add_returned(draft: Draft, entries: Sequence[Entry], candidates: list[Output]) -> None:
@@ -143,7 +143,12 @@ def require_no_copy(draft: Draft) -> None:
             # A good model agrees with most honest labels too, so a copy must also hold most of what was written.
             written = sum(listed[source] for source in {said.source for _, said in of_model})
             if len(same) >= max(written // 2, FEWEST) and sum(same) >= WHOLESALE * len(same):
-                raise draft.refusal(f"{sum(same):,} of its labels are the model's own, {COPIED}")
+                raise unchecked_refusal(draft, f"{sum(same):,} of its labels are the model's own, {COPIED}")
+
+
+def unchecked_refusal(draft: Draft, cause: str) -> OsalError:
+    """The error that refuses a model's labels, with how to say that a person has checked them."""
+    return draft.refusal(f"{cause}; {draft.options.remedies.model_labels}")
 
 
 def _correction(draft: Draft, name: str, output: Output, said: Said) -> Target:
