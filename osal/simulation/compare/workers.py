@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, suppress
@@ -34,7 +35,9 @@ def in_local_processes(work: Work, jobs: int) -> Outcomes:
     """Each process has an executor of its own, since one that dies takes its executor's other cells with it."""
     running: dict[Future[Played | str], tuple[Cell, loky.ProcessPoolExecutor]] = {}
     idle: list[loky.ProcessPoolExecutor] = []
-    with ExitStack() as stack:
+    with warnings.catch_warnings(), ExitStack() as stack:
+        # loky replaces a process whose memory has grown. It does so between cells, so nothing is lost.
+        warnings.filterwarnings("ignore", "A worker (was restarted|stopped) while some jobs", UserWarning)
         while True:
             for cell, checkpoint in itertools.islice(work, jobs - len(running)):
                 if not idle:
