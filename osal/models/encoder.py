@@ -46,7 +46,7 @@ class Encoder(Method):
 
     provides: ClassVar[Set[Need]]
     training: ClassVar[Training]
-    detector: ClassVar[str]  # for a learner that has none of its own; docs/evaluation.md has the measurement
+    detector: ClassVar[str]  # for a learner that has none of its own; docs/results.md has the measurement
     neck: ClassVar[int]  # the width of the neck, for a method that needs a hidden layer
 
     @abstractmethod
