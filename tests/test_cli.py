@@ -83,7 +83,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(arguments, message, osal_com
 def test_list_shows_every_method(osal_command):
     words = osal_command("list")[1].split()
     assert all(name in words for names in registry.METHODS.values() for name in names)
-    assert "unknown_share = 0.05" in osal_command("list", "pal")[1]
+    assert "weight = 0.25" in osal_command("list", "pal")[1]
 
 
 def test_names_stay_text(osal_command, embeddings, tmp_path):

@@ -261,7 +261,7 @@ def test_report_pairs_finished_runs_as_compare_does(options, tmp_path, undrawn):
     shared = {key: value for key, value in options.items() if key not in ("seeds", "limits")} | {"threads": 1}
 
     def run(name, **changes):
-        return osal.run(out=tmp_path / name, **shared | {"strategy": "random"} | changes).folder
+        return osal.run(out=tmp_path / name, **shared | {"strategy": "random", "learner": "plain"} | changes).folder
 
     margin = run("margin", strategy="margin")
     report = osal.report(margin, run("random"), out=tmp_path / "report")

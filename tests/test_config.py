@@ -3,6 +3,7 @@ import runpy
 import pytest
 from helpers import ROOT
 
+import osal
 from osal import OsalError
 from osal.config import Choice, Settings, load_settings, named_configs
 from osal.models.encoder import find_encoder
@@ -101,6 +102,13 @@ def test_what_a_user_asks_for_overrides_a_paper_s_config():
     methods = methods_compared("e2oal-cifar100", strategies="e2oal+plain,eaoa:known_margin=-9", limits=False)
     assert methods == [("e2oal", "plain"), ("eaoa:known_margin=-9:unknown_margin=-7", "plain")]
     assert methods_compared("e2oal-cifar100", learner="oe", limits=False) == [("e2oal", "oe"), ("random", "oe")]
+
+
+def test_a_run_under_a_paper_s_config_gives_another_strategy_its_own_learner(embeddings, tmp_path):
+    small = {"data": embeddings, "encoder": "embeddings", "known": 2, "initial": 2, "rounds": 0, "neck": 0}
+    result = osal.run("pal-cifar10", strategy="eaoa", out=tmp_path / "run", **small)
+    assert str(result.settings.strategy).startswith("eaoa:known_margin=")
+    assert result.settings.learner.name != "ova"
 
 
 def test_the_learner_in_a_user_s_config_is_every_strategy_s(config):

@@ -42,7 +42,7 @@ CHANGES = {
     "image_size": (12, NETWORK),
     "source_size": (8, NETWORK | {"image_size": 16}),
     "neck": (8, {}),
-    "learner": ("selftrain", {}),
+    "learner": ("plain", {}),
     "training.epochs": (40, NECK),
     "training.min_steps": (31, NECK),
     "training.batch_size": (8, NECK),
@@ -154,7 +154,11 @@ def result(kind, method):
 
 
 # Options that apply only beside another. A step on the pixels has its tests in test_detectors.py.
-CONTEXTS = {"odin": {"step": 0}, "detector godin": {"step": 0}, "udg": {"purity": 0.2, "clusters": 40}}
+CONTEXTS = {
+    "odin": {"step": 0},
+    "detector godin": {"step": 0},
+    "udg": {"purity": 0.2, "clusters": 40},
+}
 OPTIONS = [
     (kind, name, option)
     for kind in ("strategy", "learner", "detector")

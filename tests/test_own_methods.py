@@ -68,6 +68,9 @@ def test_each_form_of_a_method_gives_the_same_run_comparison_and_check(kind, opt
     cls = registry.lookup(kind, str(file))
     text = ":{}={}".format(*next(iter(changed.items())))
 
+    if kind != "learner":
+        options = options | {"learner": "plain"}  # a run and a comparison differ in their default
+
     def run(method):
         return measured(
             osal.run(out=tmp_path / f"run-{len(list(tmp_path.iterdir()))}", **options, **{kind: method}).rounds

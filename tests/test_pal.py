@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import higher
 import numpy as np
 import pytest
@@ -81,7 +83,7 @@ def test_training_the_detector_moves_the_weights():
 
     def weights(**options):
         task = make_task(inputs, reveal(truth, 5, 10), min_steps=80)
-        return PalDetector(**options).fit(task).judge(task.inputs).weights
+        return PalDetector(**options).fit(task).read(task.inputs).weights
 
     assert np.abs(weights() - weights(meta_lr=1e-12)).mean() > 0.02
     assert set(weights(meta=False)) == {0.5}
@@ -119,6 +121,15 @@ def test_pal_spreads_its_batch_over_the_classes():
     assert min((truth[batch] == label).sum() for label in range(3)) >= 5
 
 
+def test_under_selftrain_pal_asks_more_on_the_unknown_side():
+    inputs, truth = problem(noise=0.4)
+    view = make_view(inputs, reveal(truth, 10, 30), 30, min_steps=80)
+    taught = replace(view, model=registry.create("learner", "selftrain").fit(view.task))
+    usual, at_border = (truth[registry.create("strategy", "pal").propose(each)] for each in (view, taught))
+    assert set(at_border) == {UNKNOWN, 0, 1, 2}
+    assert (at_border == UNKNOWN).sum() > (usual == UNKNOWN).sum()
+
+
 def test_pal_paper_scores_as_its_authors_do():
     inputs, truth = problem()
     strategy = registry.create("strategy", "pal-paper:score=code:by_class=false")
@@ -126,7 +137,7 @@ def test_pal_paper_scores_as_its_authors_do():
     view = make_view(inputs, labels, 10)
     same_view = make_view(inputs, labels, 10)
     detector = strategy.fit(same_view.task)
-    outputs = detector.judge(same_view.task.inputs)
+    outputs = detector.read(same_view.task.inputs)
     ova_logits = detector.model.read(same_view.task.inputs, detector.model.heads["ova"])
     q = ova_logits.view(-1, 2, 3).softmax(1)[:, 0].amax(1).numpy()
     ranked = sorted(view.candidates, key=lambda row: outputs.weights[row] + 0.6 * 2.5 * (1 + q[row] * np.log(q[row])))
@@ -138,7 +149,7 @@ def test_pal_paper_s_id_score_rises_with_knownness_and_is_the_published_one_wher
     strategy = registry.create("strategy", "pal-paper")
     task = make_task(inputs, reveal(truth, 10, 30), min_steps=80)
     detector = strategy.fit(task)
-    scores = strategy.id_scores(detector.judge(task.inputs))
+    scores = strategy.id_scores(detector.read(task.inputs))
     ova_logits = detector.model.read(task.inputs, detector.model.heads["ova"]).double()
     q = ova_logits.view(-1, 2, 4).softmax(1)[:, 1, :3].amax(1).numpy()
     rises = q > 1 / np.e

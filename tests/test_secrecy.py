@@ -92,7 +92,10 @@ def test_a_strategy_can_reach_no_path_and_no_source_row(source, request, tmp_pat
     arrays = [np.asarray(item) for item in everything if isinstance(item, np.ndarray | torch.Tensor)]
     by_image = [array for array in arrays if array.shape == (len(pool),)]
     assert by_image
-    assert all(np.array_equal(array, view.labels) for array in by_image)
+    allowed = [view.labels]
+    if view.task.geometry:  # its regions follow from the inputs and the seed alone
+        allowed.append(Pool(view.task.inputs, result.settings.seed).geometry.regions)
+    assert all(any(np.array_equal(array, each) for each in allowed) for array in by_image)
     assert (view.labels != UNLABELLED).sum() == 5 * view.n_classes + 10
     # The source is sorted by class, and positions must not be.
     assert abs(np.corrcoef(np.arange(len(pool)), np.argsort(np.argsort(pool.ids)))[0, 1]) < 0.25

@@ -34,7 +34,12 @@ Encoder = Annotated[Text, _option("Model", "NAME", "A name from `osal list`, a t
 Finetune = Annotated[bool | None, _option("Model", "", "Train a pretrained encoder too.", "--finetune")]
 AuxEncoder = Annotated[Text, _option("Model", "NAME", "Frozen features for methods that need them beside a network.")]
 ImageSize = Annotated[Number, _option("Model", "PX", "The side of the images that the encoder sees.")]
-Learner = Annotated[Text, _option("Model", "NAME", "How the classifier is trained. Default: plain.")]
+Learner = Annotated[
+    Text,
+    _option(
+        "Model", "NAME", "How the classifier is trained. Default: plain, but selftrain for a run on frozen features."
+    ),
+]
 Detector = Annotated[Text, _option("Model", "NAME", "The score that tells known from unknown. Default: the learner's.")]
 Threshold = Annotated[
     Text, _option("Model", "accept|f1", "Keep 95% of knowns, or balance precision and recall. Default: accept.")

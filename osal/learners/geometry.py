@@ -1,4 +1,4 @@
-"""The lie of a pool, worked out once and without labels."""
+"""The shape of a pool, worked out once and without labels."""
 
 from functools import cached_property
 
@@ -22,15 +22,20 @@ class PoolGeometry:
     """Nothing is computed until it is asked for, and the result does not depend on when that is."""
 
     def __init__(self, features: Tensor, rng: Generator) -> None:
-        self._features, self._rng = features, rng
+        self._features = features
+        self._rng = rng
+
+    @property
+    def unit(self) -> Lazy:
+        """The features, centred on the pool and of length 1."""
+        mean = self._features.mean(0)
+        return Lazy.of(self._features).map(lambda block: functional.normalize(block - mean))
 
     @cached_property
     def points(self) -> Tensor:
         """Unit features in which classes are tighter: whitened, then drawn towards their nearest neighbours."""
-        mean = self._features.mean(0)
-        centred = Lazy.of(self._features).map(lambda block: functional.normalize(block - mean))
-        projection = self._projection(centred[self._sample()].cpu()).to(mean)
-        points = torch.from_numpy(centred.map(lambda block: functional.normalize(block @ projection)).numpy())
+        projection = self._projection(self.unit[self._sample()].cpu()).to(self._features)
+        points = torch.from_numpy(self.unit.map(lambda block: functional.normalize(block @ projection)).numpy())
         rows = torch.from_numpy(neighbours(points.numpy(), NEIGHBOURS + 1, self._rng)[1])
         drawn = Lazy(len(points), lambda some: points[some] + functional.embedding_bag(rows[some], points, mode="mean"))
         return torch.from_numpy(drawn.map(functional.normalize).numpy())

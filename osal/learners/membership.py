@@ -24,14 +24,18 @@ def memberships(task: Task, geometry: PoolGeometry) -> Lazy:
     It is a softmax regression on the geometry's points. A queried unknown is an example of its region. So, faintly, is
     an unlabelled image, the less so the more of its region's answers were known.
     """
-    regions, count = geometry.regions, task.n_classes
-    known, unknown = (np.bincount(regions[rows], minlength=REGIONS) for rows in (task.known, task.unknown))
+    regions = geometry.regions
+    count = task.n_classes
+    known = np.bincount(regions[task.known], minlength=REGIONS)
+    unknown = np.bincount(regions[task.unknown], minlength=REGIONS)
     background = sample(task.unlabelled, BACKGROUND_IMAGES, task.rng)
     faint = (1 - known / (known + unknown + 0.3))[regions[background]] * BACKGROUND_WEIGHT / BACKGROUND_IMAGES
-    rows, weights = np.r_[task.unknown, background], np.r_[np.ones(len(task.unknown)), faint]
+    rows = np.r_[task.unknown, background]
+    weights = np.r_[np.ones(len(task.unknown)), faint]
     of_regions = functional.one_hot(torch.from_numpy(regions[rows]), REGIONS) * torch.tensor(weights[:, None]).float()
     targets = torch.block_diag(known_targets(task).cpu(), of_regions)
-    weight, is_unmet = fit_softmax(geometry.points[np.r_[task.known, rows]], targets, PENALTY, 30), targets.sum(0) == 0
+    weight = fit_softmax(geometry.points[np.r_[task.known, rows]], targets, PENALTY, 30)
+    is_unmet = targets.sum(0) == 0
 
     def probabilities(rows: Array | slice) -> Tensor:
         labels = torch.tensor(task.labels[rows])
@@ -50,7 +54,7 @@ def class_probabilities(task: Task, geometry: PoolGeometry) -> Array:
 
 
 def known_and_class(probabilities: Lazy, n_classes: int) -> tuple[Array, Array]:
-    """Of each image's memberships: its chance of being known, and its likeliest known class."""
+    """Of each image's memberships: its probability of being known, and its likeliest known class."""
     of_known = probabilities.map(lambda block: block[:, :n_classes].double())
     known, predicted = of_known.map(lambda block: torch.stack([block.sum(1), block.argmax(1)], 1)).numpy().T
     return known, predicted.astype(np.int64)

@@ -11,7 +11,7 @@ from osal.models.model import Model, UnitSphere
 
 
 class Plain(Learner):
-    """Class-balanced cross-entropy on the known labels. The default.
+    """Class-balanced cross-entropy on the known labels.
 
     On frozen features without a neck this is softmax regression without a bias, solved by L-BFGS:
     minimise sum_i w_i CE(W x_i, y_i) + penalty |W|^2.

@@ -5,12 +5,12 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import torch
 
+import osal
 from osal.conventions import UNLABELLED, Array, label_numbers
 from osal.core.pool import Pool
 from osal.errors import OsalError
@@ -42,7 +42,7 @@ class CachedPool(Pool):
 
     @cached_property
     def _version(self) -> bytes:
-        version = hashlib.sha256(f"{metadata.version('osal')} {self.seed}".encode())
+        version = hashlib.sha256(f"{osal.__version__} {self.seed}".encode())
         version.update(self.inputs.cpu().numpy().data)
         return version.digest()
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from matplotlib.figure import Figure
 
-from osal.config import Settings, load_settings
+from osal.config import Settings, load_settings, read_config
 from osal.data.split import Split, make_split
 from osal.errors import OsalError
 from osal.evaluation.scoring import Row
@@ -17,6 +17,7 @@ from osal.simulation.finished import load_run, save_model
 from osal.simulation.keywords import RunKeywords, TrainKeywords, as_text
 from osal.simulation.oracle import COLUMNS, Simulation
 from osal.simulation.plan import Plan, check_names, resolve, using_threads
+from osal.simulation.protocols import settings_under
 from osal.storage.store import Store, require_vacant
 from osal.utils.calls import public
 from osal.utils.files import numbered, write_text
@@ -88,7 +89,8 @@ def run(
 ) -> Result:
     """Simulate rounds of labelling, with held-back labels as the oracle.
 
-    A keyword that is left out takes its value from `config`, or else its default.
+    A keyword that is left out takes its value from `config`, or else its default. The default learner is `selftrain`
+    on frozen features without a neck, and `plain` otherwise.
 
     Args:
         config: A YAML file of settings, or the name of a paper's protocol.
@@ -104,7 +106,8 @@ def run(
         >>> result.rounds[-1]["queried"]
         40
     """
-    return _start(load_settings(config, as_text(options)), out, observer)
+    settings = settings_under(config, {"learner": "auto"}, read_config(config), as_text(options))
+    return _start(settings, out, observer)
 
 
 @public

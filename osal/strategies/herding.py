@@ -7,10 +7,12 @@ from osal.conventions import Array
 from osal.evaluation.reliability import fit_temperature
 from osal.learners.plain import Plain
 from osal.strategies import Strategy, View
+from osal.strategies.batches import priority_sample
 from osal.strategies.scores import margin
 from osal.utils.neighbors import nearest, unit
 
 BLOCK = 64
+AT_ONCE = 1500  # picks; one cover's work grows with their square
 KEPT_WHOLE = 10_000  # points, whose kernel takes 400 MB
 
 
@@ -64,6 +66,26 @@ class UncertaintyHerding(MaxHerding):
         labelled = unit(view.features[known])
         squared = nearest(labelled, labelled, 2)[0][:, 1]
         return uncertainty, self.sigma or float(squared[squared > 1e-4].min(initial=1.0)) ** 0.5
+
+
+def best_cover(
+    view: View, points: Array, is_asked: Array, weights: Array, sigma: float, count: int, sample: int
+) -> Array:
+    """The `count` candidates that add most to the cover of the weighted pool by the images that were asked about.
+
+    It is computed on `sample` candidates, drawn by weight.
+    """
+    picks = view.candidates[:0]
+    is_asked = is_asked.copy()
+    while len(picks) < count:
+        size = min(count - len(picks), AT_ONCE)
+        free = view.candidates[~is_asked[view.candidates]]
+        drawn, masses = priority_sample(weights[free], max(sample, 3 * size), view.rng)
+        rows = free[drawn]
+        covered = cover(points[rows], points[is_asked], sigma)
+        picks = np.r_[picks, rows[herd(points[rows], masses, covered, sigma, size)]]
+        is_asked[picks] = True
+    return picks
 
 
 def cover(points: Array, answered: Array, sigma: float) -> Array:

@@ -82,6 +82,7 @@ class DetectorOutputs:
     predicted: Array  # the most likely known class
     is_unknown: Array  # the extra class wins
     knownness: Array
+    leader_entropy: Array  # high where even the likeliest known class is unsure of an image
     runner_up_entropy: Array  # high where two known classes both claim an image
     acceptance: Array  # max_c r_c, over the known classes
     rejection: Array  # max_c (1 - r_c), over all heads
@@ -96,7 +97,7 @@ class TrainedDetector:
     weigh: Callable[[Tensor], Tensor]
     n_classes: int
 
-    def judge(self, inputs: Tensor) -> DetectorOutputs:
+    def read(self, inputs: Tensor) -> DetectorOutputs:
         """All that the strategies read from the detector, in one pass over the inputs."""
         columns = self.model.read(inputs, self._read).cpu().double().T
         predicted, is_unknown, knownness, largest, runner_up, least, weights = columns
@@ -104,6 +105,7 @@ class TrainedDetector:
             predicted=predicted.long().numpy(),
             is_unknown=is_unknown.bool().numpy(),
             knownness=knownness.numpy(),
+            leader_entropy=binary_entropy(largest).numpy(),
             runner_up_entropy=binary_entropy(runner_up).numpy(),
             acceptance=largest.sigmoid().numpy(),
             rejection=(-least).sigmoid().numpy(),
@@ -112,7 +114,7 @@ class TrainedDetector:
 
     def knownness(self, inputs: Tensor) -> Tensor:
         """The predicted class's one-vs-all log-odds, less those of the unknown class."""
-        return torch.from_numpy(self.judge(inputs).knownness)
+        return torch.from_numpy(self.read(inputs).knownness)
 
     def _read(self, features: Tensor) -> Tensor:
         count = self.n_classes

@@ -45,7 +45,7 @@ class PalPaper(Strategy, PalDetector):
     def select(self, view: View) -> Array:
         detector = self.fit(view.task)
         view.disclose(detector.knownness)
-        outputs = detector.judge(view.task.inputs)
+        outputs = detector.read(view.task.inputs)
         scores = outputs.weights + self.mu * self.id_scores(outputs)
 
         def best(among: Array, count: int) -> Array:

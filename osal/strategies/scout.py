@@ -7,28 +7,32 @@ from osal.conventions import UNLABELLED, Array
 from osal.learners.geometry import PoolGeometry
 from osal.learners.membership import known_and_class, memberships
 from osal.strategies import Strategy, View
-from osal.strategies.batches import priority_sample
-from osal.strategies.herding import cover, herd
+from osal.strategies.border import border_weights
+from osal.strategies.herding import best_cover
 
 SMALL_CLASS = 20  # images
 SEARCH = 200  # answers
-AT_ONCE = 1500  # picks; one cover's work grows with their square
 WIDE = 0.9  # a radius of about one class
 
 
 class Scout(Strategy):
-    """Our own: typical images from the parts of the likely knowns that no answer covers yet. The default.
+    """Our own: typical images from the doubtful parts of the pool that no answer covers yet. The default.
 
-    A model of the pool (docs/scout.md) gives each image a chance of being known. Its weight is
-    P(known)^focus x (second probability / first)^doubt, over the estimated size of its class if `balance` is on. The
-    batch is the one that best covers the weighted pool, by MaxHerding's greedy rule with radius `sigma`. While a class
-    has no label, the batch covers the whole pool evenly instead; after 200 answers, a falling share of it does.
+    The batch is the one that best covers the weighted pool, by MaxHerding's greedy rule with radius `sigma`. Models of
+    the pool (docs/scout.md) give the weights, and `balance` evens them out between the classes.
 
-    The cover is computed on `sample` images, drawn by weight, and anew for every 1,500 picks.
+    With `border`, which is the default under `selftrain`, an image weighs (1 - p)^doubt + 4 q^doubt. Here p is its
+    largest probability, of a known class or of "unknown", and q its second largest of a known class. Without it, an
+    image weighs P(known)^focus x (second probability / first)^doubt, by the run's classifier.
+
+    While a class has no label, the batch covers the whole pool evenly instead; after 200 answers, a falling share of it
+    does. The cover is computed on `sample` images drawn by weight, or half as many with `border`, and anew for every
+    1,500 picks.
     """
 
     cold_start = True
 
+    border: bool | None = None
     focus: NonNegativeFloat = 1.0
     doubt: NonNegativeFloat = 2.0
     balance: bool = True
@@ -37,16 +41,25 @@ class Scout(Strategy):
 
     def select(self, view: View) -> Array:
         geometry = view.task.geometry or PoolGeometry(view.outputs.features, view.rng)
-        points, is_asked = geometry.points.numpy(), view.labels != UNLABELLED
+        points = geometry.points.numpy()
+        is_asked = view.labels != UNLABELLED
         count = exploring(view)
-        found = self.best_cover(view, points, is_asked, np.ones(len(points)), WIDE, count)
+        found = best_cover(view, points, is_asked, np.ones(len(points)), WIDE, count, self.sample)
         if count == view.budget:
             return found
-        rest = self.best_cover(view, points, is_asked, self.weights(view, geometry), self.sigma, view.budget - count)
+        is_asked[found] = True
+        at_border = view.learns_the_border if self.border is None else self.border
+        if at_border:
+            weights = border_weights(view, geometry, self.doubt, balance=self.balance)
+            sample = self.sample // 2  # which pays for the kernel model's time
+        else:
+            weights = self._known_weights(view, geometry)
+            sample = self.sample
+        rest = best_cover(view, points, is_asked, weights, self.sigma, view.budget - count, sample)
         return np.concatenate([found, rest])
 
-    def weights(self, view: View, geometry: PoolGeometry) -> Array:
-        """How much it matters to cover each image."""
+    def _known_weights(self, view: View, geometry: PoolGeometry) -> Array:
+        """High for a likely known image that the classifier cannot tell between two classes."""
         known, predicted = known_and_class(memberships(view.task, geometry), view.n_classes)
         known = (known + 1e-12) ** self.focus
         logits = view.lazy_features.map(view.model.classifier)
@@ -55,21 +68,12 @@ class Scout(Strategy):
         sizes = np.bincount(predicted[view.candidates], known[view.candidates], view.n_classes)
         return weights / (sizes[predicted] + SMALL_CLASS) if self.balance else weights
 
-    def best_cover(self, view: View, points: Array, is_asked: Array, weights: Array, sigma: float, count: int) -> Array:
-        """The picks, which are also marked in `is_asked`."""
-        picks = view.candidates[:0]
-        while size := min(count - len(picks), AT_ONCE):
-            rows = view.candidates[~is_asked[view.candidates]]
-            chosen, masses = priority_sample(weights[rows], max(self.sample, 3 * size), view.rng)
-            some = points[rows[chosen]]
-            picks = np.r_[picks, rows[chosen][herd(some, masses, cover(some, points[is_asked], sigma), sigma, size)]]
-            is_asked[picks] = True
-        return picks
-
 
 def exploring(view: View) -> int:
     """How much of the batch looks for classes that have no label: less and less, as one may not be there at all."""
     met = len(np.unique(view.labels[view.task.known]))
-    if met in (0, view.n_classes):
-        return 0 if met else view.budget
+    if met == 0:
+        return view.budget
+    if met == view.n_classes:
+        return 0
     return math.ceil(view.budget * min(1, SEARCH / len(view.task.answered)))

@@ -88,6 +88,11 @@ class View:
         return read_only(self.outputs.logits.cpu().double().softmax(1).numpy())
 
     @property
+    def learns_the_border(self) -> bool:
+        """Whether the model learns which parts of the pool are unknown, as under `selftrain`, from every answer."""
+        return "regions" in self.model.heads
+
+    @property
     def last_precision(self) -> float | None:
         """The known share of the last round's answers; None in the first round."""
         if not len(self.last_batch):

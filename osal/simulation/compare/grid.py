@@ -9,16 +9,16 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from osal import registry
-from osal.config import BATCH_SETTINGS, Choice, Options, Settings, comma_separated, layered, read_config
+from osal.config import BATCH_SETTINGS, Choice, Options, Settings, comma_separated, read_config
 from osal.core.batches import Selector
 from osal.core.recipe import Recipe
 from osal.data.samples import Samples
 from osal.data.split import make_split
 from osal.errors import OsalError, brief
 from osal.simulation.compare.cell import Cell, content_of, playable
-from osal.simulation.compare.protocols import is_published_protocol, protocol_for
 from osal.simulation.limits import LIMITS
 from osal.simulation.plan import Plan, check_names, resolve
+from osal.simulation.protocols import settings_under
 from osal.simulation.report.record import label_of
 
 CommaSeparated = BeforeValidator(comma_separated)
@@ -48,14 +48,9 @@ def load_grid(config: str | Path | None, overrides: Mapping[str, Any]) -> tuple[
     for_all = {key: layers[1].pop(key) for key in overrides if key.startswith("strategy.")}
     # One thread a cell, so that results do not depend on how many cells run at once.
     layers.insert(0, {"threads": 1})
-    is_protocol = is_published_protocol(config)
 
     def settings_of(*own: Mapping[str, Any]) -> Settings:
-        settings = layered(*layers, *own)
-        if not is_protocol:
-            return settings
-        defaults, protocol, flags = layers
-        return layered(defaults, protocol_for(protocol, settings.strategy.name), flags, *own)
+        return settings_under(config, *layers, *own)
 
     entrants = [settings_of(_methods(each), for_all) for each in grid.strategies or ["", "random"]]
     for each in entrants:

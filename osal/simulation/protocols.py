@@ -4,18 +4,28 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from osal.config import Choice, named_configs, read_config
+from osal.config import Choice, Settings, layered, named_configs, read_config
 
 METHOD_KEYS = ("strategy", "learner")
 
 
-def is_published_protocol(config: str | Path | None) -> bool:
+def settings_under(
+    config: str | Path | None, defaults: Mapping[str, Any], from_file: Mapping[str, Any], *flags: Mapping[str, Any]
+) -> Settings:
+    """Settings from these layers. `from_file` is what the config says."""
+    settings = layered(defaults, from_file, *flags)
+    if not _is_published(config):
+        return settings
+    return layered(defaults, _for_strategy(from_file, settings.strategy.name), *flags)
+
+
+def _is_published(config: str | Path | None) -> bool:
     """Whether this is one of osal's own configs for a strategy, by name, by path or as an unchanged copy."""
     values = read_config(config)
     return "strategy" in values and values in _protocols()
 
 
-def protocol_for(protocol: Mapping[str, Any], strategy: str) -> dict[str, Any]:
+def _for_strategy(protocol: Mapping[str, Any], strategy: str) -> dict[str, Any]:
     """The protocol's data and training, with the options and the learner that this strategy's own protocol names."""
     shared = {key: value for key, value in protocol.items() if key not in METHOD_KEYS}
     for each in (protocol, *_protocols()):
